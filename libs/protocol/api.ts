@@ -1,0 +1,115 @@
+/** The bodies of the HTTP API, which the NATS interface shares. Browsers load this file: types only. */
+
+export type TaskStatus = "queued" | "running" | "completed" | "failed";
+
+export type TaskErrorCode =
+  /** The agent's code threw. */
+  | "agent_error"
+  | "invalid_input"
+  /** The state or the output holds something that cannot be stored. */
+  | "invalid_value"
+  | "limit_exceeded"
+  | "outcome_unknown"
+  | "diverged"
+  | "sandbox_crashed"
+  /** The task's input or its agent's bundle is gone from storage. */
+  | "missing_data";
+
+export interface TaskError {
+  code: TaskErrorCode;
+  name: string;
+  message: string;
+  /** With positions in the agent's own source files. */
+  stack?: string;
+}
+
+export interface TaskBody<Output = unknown> {
+  task_id: string;
+  agent: string;
+  session_id: string;
+  trace_id: string;
+  status: TaskStatus;
+  output?: Output;
+  error?: TaskError;
+}
+
+export type SessionStatus = "awake" | "hibernated";
+
+export interface SessionSummary {
+  agent: string;
+  session_id: string;
+  status: SessionStatus;
+  /** Accepted and not yet ended. */
+  unfinished_tasks: number;
+  created_at: string;
+  updated_at: string;
+  /** Subscribe after this to get only what is new. */
+  last_event_id: number;
+}
+
+export interface SessionBody<State = unknown> extends SessionSummary {
+  state: State;
+}
+
+export interface SessionEvent<Data = unknown> {
+  /** The position in the session's journal: rising, with gaps. */
+  id: number;
+  /** `task.queued`, `task.running`, `task.completed`, `task.failed`, `session.awake`, `session.hibernated`, `output.retracted`, or the type given to `ctx.emit`. */
+  type: string;
+  at: string;
+  task_id?: string;
+  data: Data;
+}
+
+export interface AgentBody {
+  name: string;
+  version: string;
+  description?: string;
+  skills: string[];
+  deployed_at: string;
+}
+
+export interface Page<Item> {
+  items: Item[];
+  /** Pass as `cursor` for the next page; null on the last. */
+  next_cursor: string | null;
+}
+
+/** What `POST /v1/agents` takes. */
+export interface Bundle {
+  /** CommonJS that requires only Node's own modules. */
+  code: string;
+  source_map?: string;
+}
+
+export type ServiceName = "gateway" | "scheduler" | "pool-manager" | "state-store" | "monitor";
+
+export interface ServiceSummary {
+  service: ServiceName;
+  id: string;
+  host: string;
+  pid: number;
+  ready: boolean;
+  uptime_s: number;
+  rss_bytes: number;
+  /** Counts that are particular to the service, such as `awake_sessions` or `partitions`. */
+  counts: Record<string, number>;
+}
+
+export interface FleetBody {
+  healthy: boolean;
+  /** One sentence for each thing that is wrong. */
+  problems: string[];
+  partitions: number;
+  queued_tasks: number;
+  services: ServiceSummary[];
+}
+
+/** RFC 9457. */
+export interface ProblemBody {
+  type: string;
+  title: string;
+  status: number;
+  detail: string;
+  code: string;
+}

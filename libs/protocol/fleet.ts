@@ -1,0 +1,88 @@
+/** What the gateway, the scheduler, the nodes and the monitor say to each other. */
+
+import type { Address } from "./address.ts";
+import type { FleetBody, TaskStatus } from "./api.ts";
+import type { Refusal } from "./errors.ts";
+import type { Manifest } from "./manifest.ts";
+import type { Payload } from "./payload.ts";
+import type { Ended, TaskIdentity } from "./records.ts";
+import type { TaskKey } from "./task-key.ts";
+
+/** One request that a gateway holds open. */
+export interface Waiter {
+  gateway: string;
+  ticket: number;
+}
+
+/** A task as a gateway publishes it. An array, which tells it from the map that other programs publish. */
+export type GatewayTask = [
+  format: number,
+  key: TaskKey,
+  trace: string,
+  input: Payload,
+  gateway: string,
+  ticket: number,
+  waits: boolean,
+];
+
+export interface Task extends TaskIdentity {
+  input: Payload;
+  /** Gets the result straight from the node. */
+  waiter?: Waiter;
+}
+
+/** Tasks for one session, oldest first. With none, it wakes a session that has unfinished work. */
+export interface Dispatch {
+  address: Address;
+  /** The epoch of the partition's lease; `id` rises within it. */
+  lease: number;
+  id: number;
+  tasks: Task[];
+  /** Redis is past its watermark: repeats are answered and new tasks refused. */
+  full?: true;
+}
+
+export interface Receipt {
+  status: TaskStatus;
+  trace: string;
+}
+
+export type Verdict = Receipt | Refusal;
+
+export const isRefusal = (verdict: Verdict): verdict is Refusal => "code" in verdict;
+
+export type DispatchAnswer =
+  /** One for each task, given once the journal has it. */
+  | { verdicts: Verdict[] }
+  | { heldBy: string }
+  /** Nothing was decided. */
+  | { retry: true };
+
+/** To a gateway. With neither `verdict` nor `ended`, the result was too large to send: read it from the journal. */
+export interface Notice {
+  ticket: number;
+  key: TaskKey;
+  verdict?: Verdict;
+  ended?: Ended<Payload>;
+}
+
+export type Heartbeat =
+  | { node: string; status: "ready" | "draining" | "gone" }
+  /** A scheduler's own beat: hearing it proves that the nodes' beats could be heard too. */
+  | { scheduler: string; first?: true };
+
+export const HEARTBEAT_MS = 250;
+
+export interface NodeApi {
+  dispatch(dispatch: Dispatch): Promise<DispatchAnswer>;
+  /** Answers once the node has let the session go. */
+  hibernate(request: { address: Address }): Promise<void>;
+  /** The lock of this epoch is void. */
+  drop(request: { address: Address; epoch: number }): Promise<void>;
+  /** Evaluates a stored bundle in a sandbox. */
+  inspect(request: { tenant: string; version: string; size: number }): Promise<Manifest>;
+}
+
+export interface MonitorApi {
+  summary(request: object): Promise<FleetBody>;
+}

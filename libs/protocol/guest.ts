@@ -1,0 +1,85 @@
+/** What a node and an agent sandbox say to each other. The node trusts none of it. */
+
+import type { Address } from "./address.ts";
+import type { TaskError } from "./api.ts";
+import type { Limits } from "./limits.ts";
+import type { Manifest } from "./manifest.ts";
+import type { GuestRecord, ResponsePart, Scope, TurnRecord } from "./records.ts";
+
+export interface HttpRequest {
+  method: string;
+  url: string;
+  headers: [string, string][];
+  body?: Uint8Array;
+}
+
+export interface RunTurn {
+  type: "run";
+  turn: number;
+  address: Address;
+  sessionId: string;
+  taskId: string;
+  input: Uint8Array;
+  /** Left out when the sandbox still has the session's state from its last turn. */
+  state?: Uint8Array[];
+  history: TurnRecord[];
+}
+
+export type ToGuest =
+  /** `watch`: report on stderr where the code is whenever it stops yielding. */
+  | { type: "load"; code: string; limits: Limits; watch: boolean }
+  | RunTurn
+  | { type: "part"; turn: number; effect: number; part: ResponsePart }
+  /** End the turn with this error, keeping its changes. */
+  | { type: "fail"; turn: number; error: TaskError }
+  /** Abandon the turn and report nothing more. */
+  | { type: "stop"; turn: number }
+  | { type: "forget"; address: Address }
+  | { type: "ping" };
+
+export interface TurnEnd {
+  type: "end";
+  output?: Uint8Array;
+  error?: TaskError;
+  change?: Uint8Array;
+  /** The whole state, when that has become cheaper to load than its differences. */
+  whole?: Uint8Array;
+  hibernate?: true;
+}
+
+export interface FetchMessage {
+  type: "fetch";
+  effect: number;
+  scope: Scope;
+  hash: string;
+  request: HttpRequest;
+}
+
+export type TurnMessage = GuestRecord | FetchMessage | { type: "abort"; effect: number } | TurnEnd;
+
+export type ControlMessage =
+  { type: "pong" } | { type: "loaded"; manifest: Manifest } | { type: "load-failed"; error: TaskError };
+
+/** A turn's number and its message; control messages go with 0. */
+export type FromGuest = [turn: number, message: TurnMessage | ControlMessage];
+
+/** The file name that stack traces give the bundle. */
+export const BUNDLE_FILE = "dormouse:bundle";
+/** Starts the stderr line on which a watched sandbox gives its stack, as JSON. */
+export const STACK_MARK = "dormouse-stack ";
+
+export const MAX_URL_LENGTH = 32 * 1024;
+export const MAX_NAME_LENGTH = 256;
+/** For a log line, and an error's message or stack. Longer text is cut. */
+export const MAX_TEXT_LENGTH = 16 * 1024;
+/** Numbers in one `read` record. */
+export const MAX_CLOCK_LENGTH = 4096;
+
+/** An event's type must fit on an SSE line and must not pass for one of the runtime's. */
+export const EVENT_TYPE = /^(?!(?:task|session|output)\.)[^\p{Cc}\p{Cs}\s]{1,128}$/u;
+
+/** Method, origin and path: what an unknown outcome closes, and what requests are stored against. */
+export function routeOf(method: string, url: string): string {
+  const query = url.indexOf("?");
+  return `${method} ${query < 0 ? url : url.slice(0, query)}`;
+}

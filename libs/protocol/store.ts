@@ -1,0 +1,131 @@
+/** The state-store's calls. Each is idempotent, so a caller that hears nothing calls again. */
+
+import type { Address } from "./address.ts";
+import type { Dispatch, DispatchAnswer } from "./fleet.ts";
+import type { AgentVersion } from "./manifest.ts";
+import type { BlobRef, Payload } from "./payload.ts";
+import type { TaskRecord } from "./records.ts";
+import type { TaskKey } from "./task-key.ts";
+
+export interface LockRequest {
+  address: Address;
+  node: string;
+  /** Rises with each lock that the node takes, so that a delayed request cannot void a later one. */
+  attempt: number;
+  /** Whether a session that does not exist may be made. */
+  create: boolean;
+  /** Tasks to look up in the same call. */
+  keys: TaskKey[];
+}
+
+/** A task's latest record; `deleted` if it went with its session; null if the session never had it. */
+export type FoundTask = TaskRecord | "deleted" | null;
+
+/** The start of what a session is rebuilt from. Entries past these come from `read`. */
+export interface SessionImage {
+  /** The position at which this incarnation of the session began. */
+  origin: number;
+  head: number;
+  snapshot?: Payload;
+  entries: Uint8Array[];
+}
+
+export interface Lock extends SessionImage {
+  epoch: number;
+  /** The latest stamp among the session's task keys; -1 with none. */
+  newestStamp: number;
+  /** For the first of the requested keys: the answer's size is bounded. */
+  found: FoundTask[];
+}
+
+export type LockResult = Lock | { heldBy: string } | { absent: true };
+
+export interface Fence {
+  epoch: number;
+  node: string;
+  attempt: number;
+}
+
+export interface CommitRequest extends Fence {
+  address: Address;
+  /** A packed `Entry`. With no records it only proves that the lock still holds. */
+  entry: Uint8Array;
+  snapshot?: { position: number; data: Payload };
+  unfinished: number;
+  newestStamp: number;
+  /** The first commit under this lock. */
+  first?: true;
+  release?: true;
+}
+
+export interface SessionInfo {
+  holder?: string;
+  epoch: number;
+  head: number;
+  unfinished: number;
+  createdAt: number;
+  updatedAt: number;
+}
+
+export interface Survey {
+  /** Every node that holds a lock in the partition. */
+  holders: string[];
+  /** Some of the sessions that have unfinished tasks and no node at work on them. */
+  unplaced: Address[];
+}
+
+/** Journals and locks: all that a session's durability rests on. */
+export interface JournalStore {
+  lock(request: LockRequest): Promise<LockResult>;
+  commit(request: CommitRequest): Promise<"committed" | "fenced">;
+  /** Answers for at least the first key. */
+  lookUp(request: { address: Address; keys: TaskKey[] }): Promise<FoundTask[]>;
+  /** Some of the entries that hold records past `after`, oldest first. */
+  read(request: { address: Address; after: number }): Promise<{ head: number; entries: Uint8Array[] }>;
+  survey(request: { partition: number }): Promise<Survey>;
+  /** Voids some of a lost node's locks, if the partition's lease is still `lease`. Gives how many remain. */
+  evict(request: { partition: number; lease: number; node: string }): Promise<number>;
+}
+
+export interface ChunkName {
+  /** A session's address, or a tenant's name for a bundle on its way in. */
+  owner: string;
+  id: string;
+  index: number;
+}
+
+export interface BlobStore {
+  /** A blob that no commit names expires. `finishing` work is let past the watermark. */
+  putChunk(request: ChunkName & { data: Uint8Array; finishing?: true }): Promise<void>;
+  getChunk(request: ChunkName): Promise<Uint8Array | null>;
+}
+
+export interface SessionQuery {
+  agentPath: string;
+  prefix: string;
+  /** The session id to continue after. */
+  after?: string;
+  limit: number;
+}
+
+export interface StoreApi extends JournalStore, BlobStore {
+  fleet(request: object): Promise<{ partitions: number }>;
+  /** Journals tasks while there is no node to do it. */
+  dispatch(dispatch: Dispatch): Promise<DispatchAnswer>;
+
+  describe(request: { address: Address }): Promise<SessionInfo | null>;
+  /** Reads a session without waking it. */
+  open(request: { address: Address }): Promise<{ info: SessionInfo; image: SessionImage } | null>;
+  listSessions(request: SessionQuery): Promise<{ sessionId: string; info: SessionInfo }[]>;
+  /** Gives what the session was, or null if there was none. */
+  erase(request: { address: Address }): Promise<SessionInfo | null>;
+
+  /** Moves an uploaded bundle to object storage, under the upload's id. */
+  storeBundle(request: { tenant: string; upload: BlobRef }): Promise<void>;
+  readBundle(request: { tenant: string; version: string; size: number; index: number }): Promise<Uint8Array | null>;
+  /** Makes a version its agent's current one. */
+  register(version: AgentVersion): Promise<void>;
+  /** The current version, unless one is named. */
+  getAgent(request: { agentPath: string; version?: string }): Promise<AgentVersion | null>;
+  listAgents(request: { tenant: string; after?: string; limit: number }): Promise<AgentVersion[]>;
+}
