@@ -1,4 +1,8 @@
+import { resolve } from "node:path";
+import { DormouseError } from "../protocol/errors.ts";
 import type { Limits } from "../protocol/limits.ts";
+import { SETTINGS, type Values } from "./settings.ts";
+import { readSettings, type Sources, type Written } from "./settings-sources.ts";
 
 export interface Config {
   natsUrl: string;
@@ -35,3 +39,63 @@ export interface Config {
     maxTotal: number;
   };
 }
+
+/** The tenant of `apiKey`. */
+export const DEFAULT_TENANT = "default";
+
+function valuesOf(written: Written): Values {
+  const values = {};
+  for (const { name, path, kind, default: fallback } of SETTINGS) {
+    let group: Record<string, unknown> = values;
+    for (const key of path.slice(0, -1)) {
+      group[key] ??= {};
+      group = group[key] as typeof group;
+    }
+    group[path.at(-1) as string] = written.get(name)?.value ?? (fallback && kind.parse(fallback));
+  }
+  return values as Values;
+}
+
+function conflict(written: Written, names: string[], problem: string): DormouseError {
+  const named = names.map((name) => `${name} (from ${written.get(name)?.source ?? "its default"})`);
+  return new DormouseError("invalid_config", `${named.join(" and ")} ${problem}`);
+}
+
+function storageOf({ folder, ...s3 }: Values["storage"], written: Written, cwd: string): Config["storage"] {
+  const [first] = Object.keys(s3).filter((key) => written.has(`storage.${key}`));
+  if (!first) return folder ? { kind: "folder", path: resolve(cwd, folder) } : undefined;
+  if (folder) throw conflict(written, ["storage.folder", `storage.${first}`], "name two places: keep a folder or S3");
+  const { url, bucket, region, accessKey, secretKey } = s3;
+  if (url && bucket && accessKey && secretKey) return { kind: "s3", url, bucket, region, accessKey, secretKey };
+  const missing = Object.entries({ url, bucket, accessKey, secretKey }).filter(([, value]) => !value);
+  const names = missing.map(([key]) => `storage.${key}`).join(", ");
+  throw conflict(written, [`storage.${first}`], `is not enough for S3: also set ${names}`);
+}
+
+function tenantsByKey({ apiKey, apiKeys = [] }: Values, written: Written): Config["apiKeys"] {
+  const tenants = new Map(apiKey ? [[apiKey, DEFAULT_TENANT]] : []);
+  for (const { tenant, key } of apiKeys) {
+    const other = tenants.get(key) ?? tenant;
+    if (other !== tenant)
+      throw conflict(written, ["apiKeys"], `gives ${tenant} the key of ${other}: give each its own`);
+    tenants.set(key, tenant);
+  }
+  return tenants;
+}
+
+export function configOf(written: Written, cwd = process.cwd()): Config {
+  const values = valuesOf(written);
+  const { apiKey: _, ...rest } = values;
+  const { minIdle, maxTotal } = values.sandbox;
+  if (minIdle > maxTotal && written.has("sandbox.minIdle"))
+    throw conflict(written, ["sandbox.minIdle", "sandbox.maxTotal"], "disagree: make the first no larger");
+  return {
+    ...rest,
+    storage: storageOf(values.storage, written, cwd),
+    apiKeys: tenantsByKey(values, written),
+    sandbox: { ...values.sandbox, minIdle: Math.min(minIdle, maxTotal) },
+  };
+}
+
+/** The settings from flags, then `DORMOUSE_*` variables, then `dormouse.config.json`, then the defaults. */
+export const loadConfig = (sources: Sources = {}): Config => configOf(readSettings(sources), sources.cwd);

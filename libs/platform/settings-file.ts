@@ -1,0 +1,51 @@
+import { readFileSync } from "node:fs";
+import { printParseErrorCode, visit } from "jsonc-parser";
+import { DormouseError, messageOf } from "../protocol/errors.ts";
+import { settingNamed } from "./settings.ts";
+
+interface FileEntry {
+  name: string;
+  text: string;
+  /** The file and the line. */
+  source: string;
+}
+
+const refuse = (message: string): DormouseError => new DormouseError("invalid_config", message);
+
+function readText(file: string): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file));
+  } catch (error) {
+    throw refuse(`cannot read ${file}: ${messageOf(error)}`);
+  }
+}
+
+/** The values in a JSON file, under their dotted names. `JSON.parse` would not do: its errors quote the file. */
+export function readSettingsFile(file: string): FileEntry[] {
+  const entries = new Map<string, FileEntry>();
+  visit(
+    readText(file),
+    {
+      onLiteralValue(value, _offset, _length, line, _column, pathOf) {
+        const path = pathOf();
+        const source = `${file}:${line + 1}`;
+        const listed = path.length === 2 && path[0] === "apiKeys" && typeof path[1] === "number";
+        const name = listed ? "apiKeys" : path.join(".");
+        if (typeof path[0] !== "string") throw refuse(`${source} must hold one JSON object of settings`);
+        // What lies inside a setting may be a secret, so it must not be reported as an unknown name.
+        const outer = path.map((_, depth) => settingNamed(path.slice(0, depth).join("."))).find(Boolean);
+        if (outer && !listed) throw refuse(`${outer.name} (from ${source}) is not one value: write ${outer.kind.form}`);
+        const earlier = entries.get(name);
+        if (earlier && listed) earlier.text += `,${value}`;
+        else if (earlier) throw refuse(`${name} is set twice, at ${earlier.source} and ${source}: remove one`);
+        else entries.set(name, { name, text: String(value ?? ""), source });
+      },
+      onError(code, _offset, _length, line, column) {
+        const problem = printParseErrorCode(code).replace(/\B(?=[A-Z])/g, " ");
+        throw refuse(`${file}:${line + 1}:${column + 1} is not valid JSON: ${problem.toLowerCase()}`);
+      },
+    },
+    { allowTrailingComma: true },
+  );
+  return [...entries.values()];
+}
