@@ -1,0 +1,88 @@
+#!/usr/bin/env node
+// Each command imports its own code when it runs, so that a service loads no other and --help loads none.
+
+import { createRequire } from "node:module";
+import { Argument, Command, InvalidArgumentError, Option } from "commander";
+import { SETTINGS } from "../platform/settings.ts";
+import { integer } from "../platform/settings-kinds.ts";
+import type { ServiceName } from "../protocol/api.ts";
+import { messageOf } from "../protocol/errors.ts";
+import { printError } from "./terminal.ts";
+
+const SERVICES: ServiceName[] = ["gateway", "scheduler", "pool-manager", "state-store", "monitor"];
+
+const { version, description } = createRequire(import.meta.url)("dormouse-agents/package.json");
+const program = new Command("dormouse").description(description).version(version);
+
+const dataOption = (): Option => new Option("--data <dir>", "the local fleet's data folder").default(".dormouse");
+
+const clientCommand = (name: string): Command =>
+  program
+    .command(name)
+    .option("--url <url>", "a gateway; its key is DORMOUSE_API_KEY (default: DORMOUSE_URL, or the local fleet)")
+    .addOption(dataOption());
+
+function parsePort(text: string): number {
+  const { parse, form } = integer(0, 65_535);
+  const port = parse(text);
+  if (port === undefined) throw new InvalidArgumentError(`Write ${form}.`);
+  return port;
+}
+
+program
+  .command("dev")
+  .description("run a local fleet, and deploy agents to it whenever they are saved")
+  .argument("[files...]", "agent files")
+  .option("--port <number>", "the gateway's port (default: 7070, or a free one if that is taken)", parsePort)
+  .addOption(dataOption())
+  .action(async (files, options) => (await import("./dev.ts")).dev(files, options));
+
+clientCommand("deploy")
+  .description("bundle agents and deploy them")
+  .argument("<files...>", "agent files")
+  .action(async (files, options) => (await import("./deploy.ts")).deploy(files, options));
+
+clientCommand("send")
+  .description("send a task to a session and print its output")
+  .argument("<agent>", "the agent's name")
+  .argument("<session>", "the session's id")
+  .argument("[input]", "the task's input (default: standard input)")
+  .option("--file <path>", "read the input from a file")
+  .option("--json-input", "parse the input as JSON (default: it is text)")
+  .option("--key <key>", "an idempotency key: sending it again gives the same task")
+  .option("--no-wait", "print the task's id once it is accepted")
+  .option("--json", "print the whole task as JSON")
+  .action(async (agent, session, input, options) => (await import("./send.ts")).send(agent, session, input, options));
+
+clientCommand("status")
+  .description("show the fleet's health")
+  .option("--json", "print it as JSON")
+  .action(async (options) => (await import("./status.ts")).status(options));
+
+const serveCommand = program
+  .command("serve")
+  .description("run one service against your own NATS, Redis and storage")
+  .addArgument(new Argument("<service>").choices(SERVICES))
+  .option("--config <file>", "DORMOUSE_CONFIG (default: dormouse.config.json)");
+const settingOptions = SETTINGS.map(({ name, flag, variable, kind, default: fallback }) => {
+  const option = new Option(
+    `${flag} <${kind.placeholder}>`,
+    fallback ? `${variable} (default: ${fallback})` : variable,
+  );
+  serveCommand.addOption(option);
+  return { name, key: option.attributeName() };
+});
+serveCommand.action(async (service, options) => {
+  const flags = Object.fromEntries(settingOptions.map(({ name, key }) => [name, options[key]]));
+  await (await import("./serve.ts")).serve(service, { ...flags, config: options.config });
+});
+
+// A reader such as `head` may leave before we finish.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? undefined : 1));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  printError(`error: ${messageOf(error)}`);
+  process.exit(1);
+}
