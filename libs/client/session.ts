@@ -1,0 +1,85 @@
+import type { SessionBody, SessionEvent, SessionSummary, TaskBody } from "../protocol/api.ts";
+import type { InputOf, OutputOf, StateOf } from "../sdk/agent.ts";
+import { RequestError, TaskFailedError } from "./errors.ts";
+import { type EventOptions, followEvents } from "./events.ts";
+import { assertHeaderText, newIdempotencyKey } from "./idempotency-key.ts";
+import { taskPath } from "./paths.ts";
+import type { CallOptions, Transport } from "./transport.ts";
+
+export interface SendOptions extends CallOptions {
+  /** Sending the same key again gives the same task. Default: a new one. */
+  idempotencyKey?: string;
+}
+
+/** A long wait is a series of these: proxies commonly cut a request that is silent for a minute. */
+const WAIT_MS = 30_000;
+
+const hasEnded = ({ status }: TaskBody): boolean => status === "completed" || status === "failed";
+
+/** One session of one agent. Making it sends nothing: a session begins with its first task. */
+export class Session<Agent = unknown> {
+  readonly #transport: Transport;
+  readonly #path: string;
+
+  constructor(transport: Transport, path: string) {
+    this.#transport = transport;
+    this.#path = path;
+  }
+
+  /** Resolves once the task is accepted, and so will run whatever fails. */
+  send(input: InputOf<Agent>, options: SendOptions = {}): Promise<TaskBody<OutputOf<Agent>>> {
+    return this.#submit(input, options, 0);
+  }
+
+  /** Sends a task and waits for its end, however long that takes. Gives the task, completed or failed. */
+  sendAndWait(input: InputOf<Agent>, options: SendOptions = {}): Promise<TaskBody<OutputOf<Agent>>> {
+    return this.#submit(input, options, WAIT_MS);
+  }
+
+  /** Sends a task and waits for its output, however long that takes. Throws `TaskFailedError` if it fails. */
+  async run(input: InputOf<Agent>, options?: SendOptions): Promise<OutputOf<Agent>> {
+    const task = await this.sendAndWait(input, options);
+    if (task.status === "failed") throw new TaskFailedError(task);
+    return task.output as OutputOf<Agent>;
+  }
+
+  /** Its status and state. Does not wake it. */
+  get({ signal }: CallOptions = {}): Promise<SessionBody<StateOf<Agent>>> {
+    return this.#transport.request(this.#path, { signal });
+  }
+
+  /** Resolves once it is asleep, which is after its unfinished tasks. */
+  async hibernate({ signal }: CallOptions = {}): Promise<SessionSummary> {
+    for (;;) {
+      const call = { method: "POST", waitMs: WAIT_MS, signal } as const;
+      const summary = await this.#transport.request<SessionSummary>(`${this.#path}/hibernate`, call);
+      if (summary.status === "hibernated") return summary;
+    }
+  }
+
+  /** Erases it. Refused with `session_busy` while it has unfinished tasks. */
+  delete({ signal }: CallOptions = {}): Promise<void> {
+    return this.#transport.request(this.#path, { method: "DELETE", signal });
+  }
+
+  /** Its events, past and future, each once. Leave the loop or abort the signal to stop. */
+  events(options: EventOptions = {}): AsyncGenerator<SessionEvent, void> {
+    return followEvents(this.#transport, `${this.#path}/events`, options);
+  }
+
+  async #submit(input: unknown, options: SendOptions, waitMs: number): Promise<TaskBody<OutputOf<Agent>>> {
+    type Task = TaskBody<OutputOf<Agent>>;
+    const { idempotencyKey = newIdempotencyKey(), signal } = options;
+    assertHeaderText("an idempotency key", idempotencyKey);
+    const call = { method: "POST", body: JSON.stringify({ input }), idempotencyKey, waitMs, signal } as const;
+    try {
+      let task = await this.#transport.request<Task>(`${this.#path}/tasks`, call);
+      while (waitMs > 0 && !hasEnded(task))
+        task = await this.#transport.request<Task>(taskPath(task.task_id), { waitMs, signal });
+      return task;
+    } catch (error) {
+      if (error instanceof RequestError) error.idempotencyKey = idempotencyKey;
+      throw error;
+    }
+  }
+}
