@@ -10,7 +10,7 @@ import { ownPackage, refuseUrls, requireAsNode } from "./resolvers.ts";
 const FOLDER = "/agent";
 const FILE = `${FOLDER}/agent.cjs`;
 
-async function locate(file: string): Promise<string> {
+export async function locateAgent(file: string): Promise<string> {
   const stats = await stat(file).catch(() => undefined);
   if (stats?.isFile()) return realpath(file);
   throw new DormouseError("invalid_agent", `${file}: ${stats ? "not a file: name the agent's file" : "no such file"}`);
@@ -57,7 +57,7 @@ function bundleOf({ outputFiles = [] }: BuildResult): Bundle {
 
 /** An agent's file and all that it imports, as one CommonJS text whose `module.exports.default` is the agent. */
 export async function bundleAgent(file: string): Promise<Bundle> {
-  const located = await locate(file);
+  const located = await locateAgent(file);
   try {
     return bundleOf(await build(optionsFor(located)));
   } catch (error) {
@@ -74,7 +74,7 @@ export async function watchAgent(
   file: string,
   onBuild: (outcome: Bundle | DormouseError) => void | Promise<void>,
 ): Promise<() => Promise<void>> {
-  const located = await locate(file);
+  const located = await locateAgent(file);
   let onReported = () => {};
   const firstReport = new Promise<void>((resolve) => {
     onReported = resolve;
