@@ -3,7 +3,6 @@
 import type { Address } from "./address.ts";
 import type { TaskError } from "./api.ts";
 import type { Limits } from "./limits.ts";
-import type { Manifest } from "./manifest.ts";
 import type { GuestRecord, ResponsePart, Scope, TurnRecord } from "./records.ts";
 
 export interface HttpRequest {
@@ -28,6 +27,8 @@ export interface RunTurn {
 export type ToGuest =
   /** `watch`: report on stderr where the code is whenever it stops yielding. */
   | { type: "load"; code: string; limits: Limits; watch: boolean }
+  /** Evaluate the bundle once and describe its default export. */
+  | { type: "inspect" }
   | RunTurn
   | { type: "part"; turn: number; effect: number; part: ResponsePart }
   /** End the turn with this error, keeping its changes. */
@@ -58,7 +59,9 @@ export interface FetchMessage {
 export type TurnMessage = GuestRecord | FetchMessage | { type: "abort"; effect: number } | TurnEnd;
 
 export type ControlMessage =
-  { type: "pong" } | { type: "loaded"; manifest: Manifest } | { type: "load-failed"; error: TaskError };
+  | { type: "pong" }
+  /** `definition` is JSON, in which each function is the text "function". */
+  | { type: "inspected"; definition?: string; error?: TaskError };
 
 /** A turn's number and its message; control messages go with 0. */
 export type FromGuest = [turn: number, message: TurnMessage | ControlMessage];

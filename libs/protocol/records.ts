@@ -73,7 +73,7 @@ export type GuestRecord<Data = Uint8Array> =
   | { type: "stepped"; step: Scope; threw?: true; data: Data }
   | { type: "emitted"; scope: Scope; name: string; data: Data; key?: TaskKey }
   | { type: "logged"; scope: Scope; level: LogLevel; text: string }
-  | { type: "resolved"; route: string };
+  | { type: "resolved"; scope: Scope; route: string };
 
 export type Responded<Data = Uint8Array> = { type: "responded"; effect: number } & ResponsePart<Data>;
 

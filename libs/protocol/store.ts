@@ -34,11 +34,12 @@ export interface Lock extends SessionImage {
   epoch: number;
   /** The latest stamp among the session's task keys; -1 with none. */
   newestStamp: number;
-  /** For the first of the requested keys: the answer's size is bounded. */
-  found: FoundTask[];
+  /** The session has had none of the requested keys. */
+  allNew: boolean;
 }
 
-export type LockResult = Lock | { heldBy: string } | { absent: true };
+/** `stale`: the node has made a later attempt, or this one has already been given up. */
+export type LockResult = Lock | { heldBy: string } | { refused: "absent" | "stale" };
 
 export interface Fence {
   epoch: number;

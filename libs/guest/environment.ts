@@ -1,0 +1,55 @@
+import crypto from "node:crypto";
+import { createRequire, isBuiltin } from "node:module";
+import { installClock } from "./clock.ts";
+import { currentStrand, releaseStoragesWithTurns } from "./current.ts";
+import { taskErrorOf } from "./errors.ts";
+import { journaledFetch } from "./fetch.ts";
+import { installConsole } from "./log.ts";
+import { cryptoRandomness, installRandomness } from "./random.ts";
+import { timeoutSignal, timerPromises, timers } from "./timers.ts";
+
+const nodeRequire = createRequire("/");
+
+const replacedModules = new Map<string, unknown>([
+  ["timers", { ...timers, promises: timerPromises }],
+  ["timers/promises", timerPromises],
+  ["crypto", { ...crypto, ...cryptoRandomness }],
+  ["module", { ...nodeRequire("node:module"), createRequire: () => agentRequire }],
+]);
+
+/** The bundle's `require`. */
+export function agentRequire(name: string): unknown {
+  if (isBuiltin(name)) return replacedModules.get(name.replace(/^node:/, "")) ?? nodeRequire(name);
+  const message = `Cannot find module '${name}': only what the bundler could see at deploy time is in the sandbox`;
+  throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
+}
+
+/** An error that nothing caught fails the turn that it came from, and no other. */
+function failCurrentTurn(thrown: unknown): void {
+  currentStrand()?.timeline.fail(taskErrorOf(thrown));
+}
+
+/** Makes everything that ordinary code can observe either journaled or repeatable. */
+export function installEnvironment(): void {
+  // Node loads its fetch classes on first use, and that must not read some turn's clock or dice.
+  void new Response("").headers;
+  installClock();
+  installRandomness();
+  installConsole();
+  releaseStoragesWithTurns();
+  Object.assign(globalThis, timers, { fetch: journaledFetch });
+  AbortSignal.timeout = timeoutSignal;
+  Object.assign(process, {
+    getBuiltinModule: (name: string) => (isBuiltin(name) ? agentRequire(name) : undefined),
+    exit(code = 0): never {
+      const error = new Error(`the agent called process.exit(${code})`);
+      failCurrentTurn(error);
+      throw error;
+    },
+  });
+  process.on("uncaughtException", failCurrentTurn);
+  process.on("unhandledRejection", failCurrentTurn);
+  // Node prints a warning once per process, so a replay would not log what the first run did.
+  process.removeAllListeners("warning");
+  Error.stackTraceLimit = 30;
+}

@@ -1,0 +1,12 @@
+/** The globals that the sandbox replaces, as they were. */
+export const real = {
+  Date,
+  now: Date.now,
+  random: Math.random,
+  fetch,
+  setTimeout,
+  clearTimeout,
+  setInterval,
+  setImmediate,
+  exit: process.exit.bind(process),
+};

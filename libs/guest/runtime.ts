@@ -1,0 +1,80 @@
+import type { Address } from "../protocol/address.ts";
+import type { ControlMessage, FromGuest, RunTurn, ToGuest } from "../protocol/guest.ts";
+import { DEFAULT_LIMITS } from "../protocol/limits.ts";
+import { Bundle } from "./bundle.ts";
+import { within } from "./current.ts";
+import { taskErrorOf } from "./errors.ts";
+import { Exchanges } from "./exchanges.ts";
+import { Memory } from "./memory.ts";
+import { Strand } from "./strand.ts";
+import { Timeline } from "./timeline.ts";
+import { Turn } from "./turn.ts";
+import { startWatchdog } from "./watchdog.ts";
+
+/** Serves one agent version's turns, for any number of sessions, as its node directs. */
+export class Runtime {
+  readonly #send: (message: FromGuest) => void;
+  readonly #turns = new Map<number, Turn>();
+  readonly #memories = new Map<Address, Memory>();
+  #bundle = new Bundle("");
+  #limits = DEFAULT_LIMITS;
+
+  constructor(send: (message: FromGuest) => void) {
+    this.#send = send;
+  }
+
+  handle(message: ToGuest): void {
+    switch (message.type) {
+      case "load":
+        this.#bundle = new Bundle(message.code);
+        this.#limits = message.limits;
+        if (message.watch) startWatchdog();
+        break;
+      case "inspect":
+        this.#send([0, this.#inspect()]);
+        break;
+      case "run":
+        this.#run(message);
+        break;
+      case "part":
+        this.#turns.get(message.turn)?.receive(message.effect, message.part);
+        break;
+      case "fail":
+        this.#turns.get(message.turn)?.fail(message.error);
+        break;
+      case "stop":
+        this.#turns.get(message.turn)?.stop();
+        this.#turns.delete(message.turn);
+        break;
+      case "forget":
+        this.#memories.delete(message.address);
+        break;
+      case "ping":
+        this.#send([0, { type: "pong" }]);
+        break;
+    }
+  }
+
+  #run(run: RunTurn): void {
+    if (run.state) this.#memories.set(run.address, new Memory(run.state));
+    const memory = this.#memories.get(run.address) as Memory;
+    const turn = new Turn(run, this.#bundle, memory, this.#limits, (message) => {
+      if (message.type === "end") this.#turns.delete(run.turn);
+      this.#send([run.turn, message]);
+    });
+    this.#turns.set(run.turn, turn);
+  }
+
+  /** Evaluates the bundle in a turn that is over before anything can come of it. */
+  #inspect(): ControlMessage {
+    const timeline = new Timeline({ history: [], limits: this.#limits, send() {}, fail() {} });
+    try {
+      const strand = new Strand(timeline, new Exchanges(timeline), "");
+      return { type: "inspected", definition: within(strand, () => this.#bundle.describe()) };
+    } catch (thrown) {
+      return { type: "inspected", error: taskErrorOf(thrown) };
+    } finally {
+      timeline.close();
+    }
+  }
+}

@@ -1,0 +1,207 @@
+import { randomBytes } from "node:crypto";
+import type { TaskError } from "../protocol/api.ts";
+import { MAX_CLOCK_LENGTH, type TurnMessage } from "../protocol/guest.ts";
+import { type Limits, overLimit } from "../protocol/limits.ts";
+import type { GuestRecord, Requested, Scope, TurnRecord } from "../protocol/records.ts";
+import { type Delivery, Replay } from "../session/replay.ts";
+import { SEED_BYTES } from "./dice.ts";
+import { LimitError } from "./errors.ts";
+import { real } from "./real.ts";
+import { Tape } from "./tape.ts";
+
+/** How long a replay waits for its code to catch up with work that is not recorded, such as hashing in a thread. */
+const STALL_MS = 10_000;
+/** The wait once the code has already asked for something else. */
+const STALL_AFTER_SURPRISE_MS = 1000;
+/** Unsent records are only kept to save a commit when the turn ends without another effect. */
+const MAX_UNSENT = 1024;
+
+export interface TimelineOptions {
+  history: TurnRecord[];
+  limits: Limits;
+  send(message: TurnMessage): void;
+  fail(error: TaskError): void;
+}
+
+/** Where in the order of things a request belongs: its scope and that scope's clock. */
+export interface Origin {
+  scope: Scope;
+  tape: Tape;
+}
+
+export const describeRequest = ({ method, url }: Pick<Requested, "method" | "url">): string => `${method} ${url}`;
+
+const nameOf = (delivery: Delivery): string =>
+  delivery.type === "seen"
+    ? `the response to request ${delivery.effect}`
+    : delivery.type === "fired"
+      ? `timer ${delivery.timer}`
+      : `step ${delivery.step}`;
+
+/**
+ * The order in which a turn's code meets the outside world. Each delivery runs in an event-loop task of its own, so
+ * the code settles in between. Live, their order is recorded; in a replay it is forced, and anything new is held
+ * back until the past has been played, so that a replay that has diverged fails before it does anything.
+ */
+export class Timeline {
+  readonly replay: Replay;
+  readonly limits: Limits;
+  readonly fail: (error: TaskError) => void;
+  live: boolean;
+  closed = false;
+  timerCount = 0;
+  readonly #send: (message: TurnMessage) => void;
+  readonly #tape: Tape;
+  #effectCount = 0;
+  #unsent: GuestRecord[] = [];
+  #receivers: Map<string, (delivery: Delivery) => void> | undefined;
+  #heldBack: { action: () => void; surprise: string | undefined }[] = [];
+  #playing = false;
+  #stall: NodeJS.Timeout | undefined;
+  readonly #closers = new Set<() => void>();
+
+  constructor({ history, limits, send, fail }: TimelineOptions) {
+    this.replay = new Replay(history);
+    this.limits = limits;
+    this.fail = fail;
+    this.#send = send;
+    this.#tape = new Tape(this.replay.clockOf(""));
+    this.live = !this.replay.nextDelivery && !this.replay.awaitedRequest;
+    this.nudge();
+  }
+
+  get seed(): Uint8Array {
+    if (!this.replay.seed) {
+      this.replay.seed = randomBytes(SEED_BYTES);
+      this.#unsent.push({ type: "seeded", seed: this.replay.seed });
+    }
+    return this.replay.seed;
+  }
+
+  tapeFor(scope: Scope): Tape {
+    return scope === "" ? this.#tape : new Tape(this.replay.clockOf(scope));
+  }
+
+  countEffect(): void {
+    if (++this.#effectCount <= this.limits.turnEffects) return;
+    throw new LimitError(overLimit("the number of requests and steps", "turnEffects", this.limits.turnEffects));
+  }
+
+  /** Runs `action` now, or when the replay is over. `surprise` names an action that the journal does not have. */
+  whenLive(action: () => void, surprise?: string): void {
+    if (this.closed) return;
+    if (this.live) {
+      action();
+      return;
+    }
+    this.#heldBack.push({ action, surprise });
+    if (surprise) this.nudge();
+  }
+
+  /** Sends a message to the node, after every record that is needed to get to it again. */
+  report(message: TurnMessage, origin?: Origin): void {
+    if (this.closed) return;
+    this.#noteClock("", this.#tape);
+    if (origin?.scope) this.#noteClock(origin.scope, origin.tape);
+    for (const record of this.#unsent.splice(0)) this.#send(record);
+    this.#send(message);
+  }
+
+  /** Reports an event, a log line or a resolution, unless an earlier run already has. */
+  output(record: Extract<GuestRecord, { type: "emitted" | "logged" | "resolved" }>, origin: Origin): void {
+    if (!this.replay.claimOutput(record)) this.whenLive(() => this.report(record, origin));
+  }
+
+  /** Records a live delivery. Call it at the start of an event-loop task, and deliver straight after. */
+  record(delivery: Delivery): void {
+    if (delivery.type === "stepped" || this.#unsent.length >= MAX_UNSENT) {
+      this.report(delivery);
+      return;
+    }
+    this.#noteClock("", this.#tape);
+    this.#unsent.push(delivery);
+  }
+
+  /** Says who gets this delivery, should the replay come to it. */
+  expect<Kind extends Delivery>(delivery: Kind, receiver: (delivery: Kind) => void): void {
+    if (this.live) return;
+    this.#receivers ??= new Map();
+    this.#receivers.set(nameOf(delivery), receiver as (delivery: Delivery) => void);
+    this.nudge();
+  }
+
+  /** Runs `task` in an event-loop task of its own, unless the turn is over by then. */
+  later(task: () => void): void {
+    real.setImmediate(() => {
+      if (!this.closed) task();
+    });
+  }
+
+  /** The code has done something that the replay may be waiting for. */
+  nudge(): void {
+    if (this.live || this.#playing) return;
+    this.#playing = true;
+    this.later(() => {
+      this.#playing = false;
+      this.#play();
+    });
+  }
+
+  diverge(expected: string, actual: string): void {
+    const message = `the replay has diverged: the journal has ${expected}, but the code ${actual}`;
+    this.fail({ code: "diverged", name: "DivergenceError", message });
+  }
+
+  /** Gives a function that takes `closer` back. */
+  onClose(closer: () => void): () => void {
+    this.#closers.add(closer);
+    return () => this.#closers.delete(closer);
+  }
+
+  close(): void {
+    this.closed = true;
+    real.clearTimeout(this.#stall);
+    for (const closer of this.#closers) closer();
+  }
+
+  #play(): void {
+    real.clearTimeout(this.#stall);
+    const { awaitedRequest, nextDelivery } = this.replay;
+    if (awaitedRequest) {
+      this.#waitFor(describeRequest(awaitedRequest));
+    } else if (!nextDelivery) {
+      this.#goLive();
+    } else {
+      const receiver = this.#receivers?.get(nameOf(nextDelivery));
+      if (!receiver) {
+        this.#waitFor(nameOf(nextDelivery));
+        return;
+      }
+      this.replay.advance();
+      this.#tape.play(this.replay.clockOf(""));
+      this.nudge();
+      receiver(nextDelivery);
+    }
+  }
+
+  #waitFor(expected: string): void {
+    const surprise = this.#heldBack.find((held) => held.surprise)?.surprise;
+    this.#stall = real.setTimeout(
+      () => this.diverge(expected, surprise ?? "does not get to it"),
+      surprise ? STALL_AFTER_SURPRISE_MS : STALL_MS,
+    );
+  }
+
+  #goLive(): void {
+    this.live = true;
+    this.#receivers = undefined;
+    for (const { action } of this.#heldBack.splice(0)) if (!this.closed) action();
+  }
+
+  #noteClock(scope: Scope, tape: Tape): void {
+    const clock = tape.takeFresh() ?? [];
+    for (let from = 0; from < clock.length; from += MAX_CLOCK_LENGTH) {
+      this.#unsent.push({ type: "read", scope, clock: clock.slice(from, from + MAX_CLOCK_LENGTH) });
+    }
+  }
+}

@@ -1,0 +1,134 @@
+/**
+ * Messages over a sandbox's channel. A frame is a 32-bit length and a MessagePack message. Large byte strings go
+ * ahead of their message as attachment frames (top bit set), so they are never copied through the encoder
+ * and the part that a hostile sender can blow up into objects stays small.
+ */
+
+import type { Writable } from "node:stream";
+import { Decoder, Encoder, ExtensionCodec } from "@msgpack/msgpack";
+
+const HEADER_BYTES = 4;
+const ATTACHMENT_FLAG = 0x8000_0000;
+const ATTACH_FROM_BYTES = 32 * 1024;
+const NOTHING = new Uint8Array(0);
+/** Taken before a sandbox replaces the global. */
+const defer = setImmediate;
+
+function attachmentCodec(attachments: Uint8Array[]): ExtensionCodec {
+  const codec = new ExtensionCodec();
+  codec.register({
+    type: 0,
+    encode(value) {
+      if (!(value instanceof Uint8Array) || value.length < ATTACH_FROM_BYTES) return null;
+      attachments.push(value);
+      return NOTHING;
+    },
+    decode: () => attachments.shift(),
+  });
+  return codec;
+}
+
+function header(value: number, room = 0): Buffer {
+  const bytes = Buffer.allocUnsafe(HEADER_BYTES + room);
+  bytes.writeUInt32BE(value);
+  return bytes;
+}
+
+/** Writes once per turn of the event loop. */
+export class FrameWriter<Message> {
+  readonly #stream: Writable;
+  readonly #attachments: Uint8Array[] = [];
+  readonly #encoder = new Encoder({ ignoreUndefined: true, extensionCodec: attachmentCodec(this.#attachments) });
+  #chunks: Uint8Array[] = [];
+
+  constructor(stream: Writable) {
+    this.#stream = stream;
+  }
+
+  send(message: Message): void {
+    const encoded = this.#encoder.encodeSharedRef(message);
+    if (this.#chunks.length === 0) defer(() => this.#flush());
+    for (const bytes of this.#attachments.splice(0)) this.#chunks.push(header(ATTACHMENT_FLAG + bytes.length), bytes);
+    const frame = header(encoded.length, encoded.length);
+    frame.set(encoded, HEADER_BYTES);
+    this.#chunks.push(frame);
+  }
+
+  #flush(): void {
+    const chunks = this.#chunks;
+    this.#chunks = [];
+    if (!this.#stream.writable) return;
+    this.#stream.cork();
+    for (const chunk of chunks) this.#stream.write(chunk);
+    this.#stream.uncork();
+  }
+}
+
+export interface FrameLimits {
+  messageBytes: number;
+  /** For all the attachments of one message. */
+  attachmentBytes: number;
+}
+
+export class FrameReader {
+  readonly #limits: FrameLimits;
+  readonly #attachments: Uint8Array[] = [];
+  readonly #decoder: Decoder;
+  #attachedBytes = 0;
+  /** An unfinished header or frame, filled in place. */
+  #partial: { bytes: Buffer; filled: number } | undefined;
+  /** The header whose frame comes next. */
+  #header: number | undefined;
+
+  constructor(limits: FrameLimits) {
+    this.#limits = limits;
+    this.#decoder = new Decoder({
+      extensionCodec: attachmentCodec(this.#attachments),
+      maxArrayLength: limits.messageBytes,
+    });
+  }
+
+  /** Throws on bytes that are not frames, after which the reader is of no use. */
+  read(chunk: Buffer, onMessage: (message: unknown) => void): void {
+    for (let offset = 0; offset < chunk.length; ) {
+      const wanted = this.#header === undefined ? HEADER_BYTES : this.#header % ATTACHMENT_FLAG;
+      if (!this.#partial && chunk.length - offset >= wanted) {
+        this.#take(chunk.subarray(offset, offset + wanted), onMessage);
+        offset += wanted;
+        continue;
+      }
+      this.#partial ??= { bytes: Buffer.allocUnsafe(wanted), filled: 0 };
+      const partial = this.#partial;
+      const copied = chunk.copy(partial.bytes, partial.filled, offset);
+      partial.filled += copied;
+      offset += copied;
+      if (partial.filled < wanted) return;
+      this.#partial = undefined;
+      this.#take(partial.bytes, onMessage);
+    }
+  }
+
+  #take(bytes: Buffer, onMessage: (message: unknown) => void): void {
+    const header = this.#header;
+    this.#header = undefined;
+    if (header === undefined) this.#expect(bytes.readUInt32BE());
+    else if (header >= ATTACHMENT_FLAG) this.#attachments.push(bytes);
+    else {
+      const message = this.#decoder.decode(bytes);
+      this.#attachments.length = 0;
+      this.#attachedBytes = 0;
+      onMessage(message);
+    }
+  }
+
+  #expect(header: number): void {
+    const length = header % ATTACHMENT_FLAG;
+    const attached = header >= ATTACHMENT_FLAG;
+    if (attached) this.#attachedBytes += length;
+    const fits = attached
+      ? length >= ATTACH_FROM_BYTES && this.#attachedBytes <= this.#limits.attachmentBytes
+      : length > 0 && length <= this.#limits.messageBytes;
+    if (!fits) throw new Error(`a frame of ${length} bytes is not allowed`);
+    this.#header = header;
+  }
+}

@@ -1,0 +1,123 @@
+import { INLINE_BYTES } from "../protocol/payload.ts";
+import { dataOf, type JournalRecord, type Snapshot } from "../protocol/records.ts";
+import { stampOf } from "../protocol/task-key.ts";
+import type { Fold } from "./fold.ts";
+import type { Commit, Emit } from "./messages.ts";
+import { fixedWeightOf } from "./weight.ts";
+
+/** A commit is cut here, which with one more record and a snapshot still fits a NATS message. */
+const COMMIT_BYTES = 256 * 1024;
+
+interface Held {
+  position: number;
+  release: () => void;
+}
+
+/**
+ * The output gate and the group commit behind it. Records take effect in memory at once;
+ * whatever would show them to the world is held until they are durable. One commit is in flight at a time.
+ */
+export class Gate {
+  readonly fold: Fold;
+  /** The position of the last durable record. */
+  durable: number;
+  readonly #emit: Emit;
+  #pending: JournalRecord[] = [];
+  #held: Held[] = [];
+  #snapshot: Snapshot | undefined;
+  #inFlight: { position: number; held: Held[]; release: boolean } | undefined;
+  #asked: "no" | "lazily" | "urgently" = "no";
+  #unfinished: number;
+  #newestStamp: number;
+  #first = true;
+  #releasing = false;
+
+  constructor(fold: Fold, newestStamp: number, emit: Emit) {
+    this.fold = fold;
+    this.durable = fold.position;
+    this.#unfinished = fold.inbox.size;
+    this.#newestStamp = newestStamp;
+    this.#emit = emit;
+  }
+
+  append(record: JournalRecord): void {
+    this.fold.apply(record);
+    this.#pending.push(record);
+    this.#ask(false);
+  }
+
+  /**
+   * Runs `release` once every record so far is durable. That always takes a commit made from now on,
+   * even an empty one, so a node that has lost the lock releases nothing.
+   */
+  hold(release: () => void, urgent = true): void {
+    this.#held.push({ position: this.fold.position, release });
+    this.#ask(urgent);
+  }
+
+  /** Somebody is waiting to read the records so far. */
+  hurry(): void {
+    this.#ask(true);
+  }
+
+  snapshotIfDue(): void {
+    this.#snapshot = this.fold.takeSnapshotIfDue() ?? this.#snapshot;
+  }
+
+  /** Gives up the lock with the last record. Nothing may be appended after this. */
+  release(): void {
+    this.#releasing = true;
+    this.#ask(true);
+  }
+
+  takeCommit(): Commit | undefined {
+    if (this.#inFlight || this.#asked === "no") return undefined;
+    const records = this.#cut();
+    const position = this.durable + records.length;
+    for (const record of records) {
+      if (record.type === "ended") this.#unfinished--;
+      if (record.type !== "accepted") continue;
+      this.#unfinished++;
+      this.#newestStamp = Math.max(this.#newestStamp, stampOf(record.key));
+    }
+    const snapshot = this.#snapshot && this.#snapshot.position <= position ? this.#snapshot : undefined;
+    if (snapshot) this.#snapshot = undefined;
+
+    const complete = this.#pending.length === 0;
+    const later = complete ? -1 : this.#held.findIndex((held) => held.position > position);
+    const held = this.#held.splice(0, later < 0 ? this.#held.length : later);
+    const release = complete && this.#releasing;
+    const first = this.#first;
+    this.#inFlight = { position, held, release };
+    this.#asked = complete ? "no" : "urgently";
+    this.#first = false;
+    const after = this.durable;
+    return { after, records, snapshot, unfinished: this.#unfinished, newestStamp: this.#newestStamp, first, release };
+  }
+
+  committed(): void {
+    const commit = this.#inFlight;
+    if (!commit) return;
+    this.durable = commit.position;
+    for (const { release } of commit.held) release();
+    this.#inFlight = undefined;
+    if (commit.release) this.#emit({ type: "released" });
+    else if (this.#asked !== "no") this.#emit({ type: "commit", urgent: this.#asked === "urgently" });
+  }
+
+  #cut(): JournalRecord[] {
+    let count = 0;
+    for (let bytes = 0; count < this.#pending.length && bytes < COMMIT_BYTES; count++) {
+      const record = this.#pending[count] as JournalRecord;
+      const size = dataOf(record)?.length ?? 0;
+      bytes += fixedWeightOf(record) + (size <= INLINE_BYTES ? size : 0);
+    }
+    return this.#pending.splice(0, count);
+  }
+
+  #ask(urgent: boolean): void {
+    if (this.#asked === "urgently" || (this.#asked === "lazily" && !urgent)) return;
+    this.#asked = urgent ? "urgently" : "lazily";
+    if (!this.#inFlight) this.#emit({ type: "commit", urgent });
+  }
+}

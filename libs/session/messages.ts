@@ -1,0 +1,78 @@
+/** The session core's interface: events in, commands out. It does no I/O and reads no clock. */
+
+import type { TaskError } from "../protocol/api.ts";
+import type { Dispatch, DispatchAnswer, Waiter } from "../protocol/fleet.ts";
+import type { HttpRequest, TurnMessage } from "../protocol/guest.ts";
+import type { Payload } from "../protocol/payload.ts";
+import type {
+  Accepted,
+  Ended,
+  HibernationReason,
+  JournalRecord,
+  LogLevel,
+  ResponsePart,
+  Snapshot,
+  TaskIdentity,
+  TurnRecord,
+} from "../protocol/records.ts";
+import type { FoundTask } from "../protocol/store.ts";
+import type { TaskKey } from "../protocol/task-key.ts";
+
+/** Where a dispatch's answer goes. The core only hands it back. */
+export type Caller = (answer: DispatchAnswer) => void;
+
+export interface SandboxDeath {
+  cause: "memory" | "blocked" | "crash";
+  /** What the turn fails with if it is found guilty. */
+  error: TaskError;
+}
+
+export type Event =
+  /** `allNew`: the store has just said that it knows none of these tasks. */
+  | { type: "dispatch"; dispatch: Dispatch; caller: Caller; allNew?: boolean }
+  | { type: "looked-up"; query: number; found: FoundTask[] }
+  | { type: "committed" }
+  | { type: "sandbox-ready"; version: string; isIdempotent: (method: string, url: string) => boolean }
+  | { type: "guest"; message: TurnMessage }
+  | { type: "response"; effect: number; part: ResponsePart }
+  | { type: "sandbox-died"; death: SandboxDeath }
+  /** The turn cannot go on, and its sandbox cannot be asked for its changes. */
+  | { type: "turn-failed"; error: TaskError }
+  /** Hibernate once every task has ended. */
+  | { type: "hibernate"; reason: HibernationReason }
+  /** Start no more turns, and let the session go after this one; with `now`, hand even that one on. */
+  | { type: "drain"; now?: boolean };
+
+export type Command =
+  | { type: "look-up"; query: number; keys: TaskKey[] }
+  /** There is something for `takeCommit`. A commit that nobody waits for may linger, to share a later one's sync. */
+  | { type: "commit"; urgent: boolean }
+  | { type: "answer"; caller: Caller; answer: DispatchAnswer }
+  | { type: "result"; waiter: Waiter; ended: Ended<Payload> }
+  /** `version` is set once the turn has begun: it stays on that one. */
+  | { type: "find-sandbox"; task: Accepted; version: string | undefined; alone: boolean }
+  | { type: "run"; state: Uint8Array[]; history: TurnRecord[] }
+  | { type: "deliver"; effect: number; part: ResponsePart }
+  /** `abandoned`: the sandbox may still be running the turn, and its copy of the state is not to be trusted. */
+  | { type: "leave-sandbox"; abandoned: boolean }
+  /** `keyed`: add the effect's id as `Idempotency-Key`. */
+  | { type: "fetch"; key: TaskKey; effect: number; request: HttpRequest; keyed: boolean }
+  | { type: "abort-fetch"; effect: number }
+  | { type: "log"; task: TaskIdentity; level: LogLevel; text: string }
+  /** Every task has ended. */
+  | { type: "idle" }
+  /** The lock is given up and the core is finished. */
+  | { type: "released" };
+
+export type Emit = (command: Command) => void;
+
+export interface Commit {
+  /** The position before the first record. */
+  after: number;
+  records: JournalRecord[];
+  snapshot: Snapshot | undefined;
+  unfinished: number;
+  newestStamp: number;
+  first: boolean;
+  release: boolean;
+}

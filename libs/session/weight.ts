@@ -1,0 +1,41 @@
+import { inlineSizeOf } from "../protocol/payload.ts";
+import { dataOf, type JournalRecord } from "../protocol/records.ts";
+
+const RECORD_OVERHEAD = 160;
+const MAX_BYTES_PER_CHARACTER = 3;
+
+/** An upper estimate of a record's encoded size, without its `data`. */
+export function fixedWeightOf(record: JournalRecord): number {
+  return RECORD_OVERHEAD + variableWeightOf(record);
+}
+
+export const weightOf = (record: JournalRecord): number => fixedWeightOf(record) + (dataOf(record)?.length ?? 0);
+
+function variableWeightOf(record: JournalRecord): number {
+  switch (record.type) {
+    case "accepted":
+      return inlineSizeOf(record.input);
+    case "read":
+      return text(record.scope) + record.clock.length * 9;
+    case "stepped":
+      return text(record.step);
+    case "emitted":
+      return text(record.scope) + text(record.name);
+    case "logged":
+      return text(record.scope) + text(record.text);
+    case "resolved":
+      return text(record.scope) + text(record.route);
+    case "requested":
+      return text(record.scope) + text(record.url);
+    case "responded":
+      return (
+        text(record.error?.message) + (record.head ? text(record.head.statusText + record.head.headers.join()) : 0)
+      );
+    case "ended":
+      return text(record.error?.name) + text(record.error?.message) + text(record.error?.stack);
+    default:
+      return 0;
+  }
+}
+
+const text = (value: string | undefined): number => (value?.length ?? 0) * MAX_BYTES_PER_CHARACTER;
