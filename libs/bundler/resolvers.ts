@@ -27,7 +27,8 @@ export const ownPackage: Plugin = {
       return resolved.errors.length > 0 ? { errors: resolved.errors } : ownModule(resolved.path);
     });
     build.onLoad({ filter: /./, namespace: PACKAGE }, async ({ pluginData: file }) => ({
-      contents: await readFile(file),
+      // Following a module's own source map would bring its path back.
+      contents: (await readFile(file, "utf8")).replace(/^\/\/# sourceMappingURL=.*/m, ""),
       loader: "default",
       resolveDir: dirname(file),
     }));
