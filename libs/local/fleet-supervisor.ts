@@ -32,7 +32,7 @@ export class Supervisor {
       await this.#member.child.stop();
       // A start that is under way may launch one more process.
       await setImmediate();
-    } while (this.#starting);
+    } while (this.#starting || this.#member.child.pid !== undefined);
   }
 
   async #restart(): Promise<void> {
