@@ -1,0 +1,22 @@
+import { constants } from "node:os";
+import type { SandboxExit } from "../driver.ts";
+
+/** bubblewrap, like a shell, exits with this plus the signal that ended its guest. */
+const SIGNAL_BASE = 128;
+const HEAP_EXHAUSTED =
+  /JavaScript heap out of memory|Fatal (JavaScript|process) out of memory|ERR_WORKER_OUT_OF_MEMORY/;
+
+interface Ending {
+  code: number | null;
+  signal: string | null;
+  stderr: string;
+  sawOomKill: boolean;
+}
+
+/** Why a sandbox ended that we did not end. */
+export function explainExit({ code, signal, stderr, sawOomKill }: Ending): Omit<SandboxExit, "stderr"> {
+  const killedBy = signal ?? Object.entries(constants.signals).find(([, number]) => SIGNAL_BASE + number === code)?.[0];
+  if (sawOomKill && killedBy === "SIGKILL") return { cause: "memory", detail: "killed at its memory limit" };
+  if (code && HEAP_EXHAUSTED.test(stderr)) return { cause: "memory", detail: "its JavaScript heap was full" };
+  return { cause: "crash", detail: killedBy ? `killed by ${killedBy}` : `exited with code ${code}` };
+}

@@ -1,0 +1,63 @@
+import { readdirSync, readFileSync, statfsSync, statSync } from "node:fs";
+import { startTimeOf } from "./processes.ts";
+import { INSIDE } from "./runtime.ts";
+
+/** About how fast a process can fill fresh memory. The next look comes before that could pass the limit. */
+const FILL_BYTES_PER_MS = 2 * 1024 * 1024;
+const MIN_INTERVAL_MS = 20;
+const MAX_INTERVAL_MS = 250;
+/** The kernel's memory for one file in a tmpfs, which the size of the tmpfs does not count. */
+const INODE_BYTES = 1024;
+
+const isGone = (error: unknown): boolean => ["ENOENT", "ESRCH"].includes((error as NodeJS.ErrnoException).code ?? "");
+
+/** Leaves out mapped files such as Node's own code, which all sandboxes share. */
+function residentBytes(processFolder: string): number {
+  try {
+    const sizes = readFileSync(`${processFolder}/status`, "utf8").matchAll(/^(?:RssAnon|RssShmem|VmSwap):\s+(\d+)/gm);
+    return [...sizes].reduce((sum, [, kibibytes]) => sum + Number(kibibytes) * 1024, 0);
+  } catch (error) {
+    if (isGone(error)) return 0;
+    throw error;
+  }
+}
+
+/** Counts what a cgroup would: the processes and /tmp. Synchronous, since these files are not on a disk. */
+function usedBytes(initPid: number): number {
+  const root = `/proc/${initPid}/root`;
+  try {
+    // Until the script is there, bubblewrap is still setting up and this root is the host's.
+    statSync(root + INSIDE.script);
+    const { blocks, bfree, bsize, files, ffree } = statfsSync(`${root}/tmp`);
+    return readdirSync(`${root}/proc`)
+      .filter((name) => /^\d+$/.test(name))
+      .map((pid) => residentBytes(`${root}/proc/${pid}`))
+      .reduce((sum, bytes) => sum + bytes, (blocks - bfree) * bsize + (files - ffree) * INODE_BYTES);
+  } catch (error) {
+    if (isGone(error)) return 0;
+    throw error;
+  }
+}
+
+interface Watch {
+  /** The host's pid for the sandbox's first process. */
+  initPid: number;
+  limitBytes: number;
+  onOver(): void;
+  onError(error: unknown): void;
+}
+
+/** Stands in for a memory cgroup. Calls back at most once, and returns the function that stops it. */
+export function watchMemory({ initPid, limitBytes, onOver, onError }: Watch): () => void {
+  let timer = setTimeout(look, MIN_INTERVAL_MS);
+  function look(): void {
+    try {
+      const room = limitBytes - usedBytes(initPid);
+      if (room < 0) onOver();
+      else timer = setTimeout(look, Math.min(MAX_INTERVAL_MS, Math.max(MIN_INTERVAL_MS, room / FILL_BYTES_PER_MS)));
+    } catch (error) {
+      if (startTimeOf(initPid) !== undefined) onError(error);
+    }
+  }
+  return () => clearTimeout(timer);
+}

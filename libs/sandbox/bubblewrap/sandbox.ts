@@ -1,0 +1,149 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { once } from "node:events";
+import type { Duplex } from "node:stream";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "../../protocol/errors.ts";
+import type { Sandbox, SandboxExit, SandboxLimits } from "../driver.ts";
+import { bubblewrapArguments, FD } from "./arguments.ts";
+import type { Cgroup } from "./cgroup.ts";
+import { explainExit } from "./exit.ts";
+import { watchMemory } from "./memory-watch.ts";
+import { killIfRunning, startTimeOf } from "./processes.ts";
+import type { Binds } from "./runtime.ts";
+import { sandboxUser } from "./user.ts";
+
+const STDERR_BYTES = 8192;
+/** A dying guest closes its channel before its exit is known. Only one that lives on without it is killed. */
+const CHANNEL_GRACE_MS = 1000;
+const EXIT_POLL_MS = 2;
+
+export interface Log {
+  warn(fields: object, message: string): void;
+}
+
+/** What all sandboxes of this machine share. */
+export interface Host {
+  bwrapPath: string;
+  binds: Binds;
+  seccomp: Buffer;
+}
+
+interface Launch {
+  id: string;
+  host: Host;
+  scriptFd: number;
+  limits: SandboxLimits;
+  cgroup: Cgroup;
+  log: Log;
+}
+
+/** Spawns bubblewrap as the leader of a new process group, which the sandbox's first process stays in. */
+export async function launchSandbox(launch: Launch): Promise<Sandbox> {
+  const { host, scriptFd, limits, cgroup } = launch;
+  const child = spawn(host.bwrapPath, bubblewrapArguments(host.binds, limits, cgroup.limits("pids")), {
+    ...sandboxUser,
+    cwd: "/",
+    env: {},
+    detached: true,
+    stdio: ["ignore", "ignore", "pipe", "pipe", scriptFd, "pipe", "pipe", "pipe"],
+  });
+  if (child.pid === undefined) throw (await once(child, "error"))[0];
+  return new BubblewrapSandbox(child, child.pid, launch);
+}
+
+/** A running bubblewrap, from the moment that it is spawned until all that it held is released. */
+class BubblewrapSandbox implements Sandbox {
+  readonly id: string;
+  readonly pid: number;
+  readonly channel: Duplex;
+  readonly exited: Promise<SandboxExit>;
+  /** Resolves once the guest runs under its limits, or never will. */
+  readonly #started: Promise<void>;
+  readonly #child: ChildProcess;
+  readonly #launch: Launch;
+  #stderr = Buffer.alloc(0);
+  #init: { pid: number; startTime: string | undefined } | undefined;
+  #killedFor: Omit<SandboxExit, "stderr"> | undefined;
+  #stopWatch: (() => void) | undefined;
+  #channelGrace: NodeJS.Timeout | undefined;
+
+  constructor(child: ChildProcess, pid: number, launch: Launch) {
+    this.id = launch.id;
+    this.pid = pid;
+    this.#child = child;
+    this.#launch = launch;
+    this.channel = this.#stream(FD.channel);
+    // A stream that fails also closes, and the exit says why.
+    for (const stream of child.stdio) stream?.on("error", () => {});
+    child.stderr?.on("data", (chunk: Buffer) => {
+      this.#stderr = Buffer.concat([this.#stderr, chunk]).subarray(-STDERR_BYTES);
+    });
+    this.channel.once("close", () => {
+      if (this.#running)
+        this.#channelGrace = setTimeout(() => this.#kill("crash", "its channel closed"), CHANNEL_GRACE_MS);
+    });
+    this.#started = this.#limitAndRelease().catch((error) => this.#kill("crash", `not started: ${messageOf(error)}`));
+    this.exited = new Promise((resolve) => child.once("exit", () => resolve(this.#cleanUp())));
+  }
+
+  destroy(): void {
+    this.#kill("destroyed", "destroyed");
+  }
+
+  get #running(): boolean {
+    return this.#child.exitCode === null && this.#child.signalCode === null;
+  }
+
+  #stream(fd: number): Duplex {
+    return this.#child.stdio[fd] as Duplex;
+  }
+
+  /** The kernel ends every process of a pid namespace along with its first. */
+  #kill(cause: SandboxExit["cause"], detail: string): void {
+    if (!this.#running) return;
+    this.#killedFor ??= { cause, detail };
+    killIfRunning(-this.pid);
+  }
+
+  /** The sandbox's first process sets up its mounts while we limit it, then waits at the gate before it forks. */
+  async #limitAndRelease(): Promise<void> {
+    const { host, cgroup, limits } = this.#launch;
+    const info = await text(this.#stream(FD.info));
+    if (info === "") return;
+    const initPid: number = JSON.parse(info)["child-pid"];
+    this.#init = { pid: initPid, startTime: startTimeOf(initPid) };
+    await cgroup.add(initPid);
+    if (!this.#running) return;
+    if (!cgroup.limits("memory"))
+      this.#stopWatch = watchMemory({
+        initPid,
+        limitBytes: limits.memoryBytes,
+        onOver: () => this.#kill("memory", "killed at its memory limit"),
+        onError: (error) => this.#kill("crash", `its memory could not be watched: ${messageOf(error)}`),
+      });
+    // Our death would open the gate too. With the filter held back until now, bubblewrap then refuses to go on.
+    this.#stream(FD.seccomp).end(host.seccomp);
+    this.#stream(FD.gate).end();
+  }
+
+  async #cleanUp(): Promise<SandboxExit> {
+    const { id, cgroup, log } = this.#launch;
+    const drained = new Promise((resolve) => this.#child.once("close", resolve));
+    // While it sets up, the first process does not yet die with bubblewrap.
+    killIfRunning(-this.pid);
+    clearTimeout(this.#channelGrace);
+    this.#stopWatch?.();
+    await this.#started;
+    // The first process ends only after all the others.
+    while (this.#init?.startTime && startTimeOf(this.#init.pid) === this.#init.startTime) await sleep(EXIT_POLL_MS);
+    await Promise.race([drained, sleep(CHANNEL_GRACE_MS, undefined, { ref: false })]);
+    for (const stream of this.#child.stdio) stream?.destroy();
+
+    const sawOomKill = await cgroup.sawOomKill();
+    await cgroup.remove().catch((err) => log.warn({ err, sandbox: id }, "could not remove a sandbox's cgroup"));
+    const stderr = this.#stderr.toString();
+    const { exitCode: code, signalCode: signal } = this.#child;
+    return { ...(this.#killedFor ?? explainExit({ code, signal, stderr, sawOomKill })), stderr };
+  }
+}
