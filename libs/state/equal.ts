@@ -1,0 +1,38 @@
+import { type Bytes, bufferOf, bytesTypeOf, type Fields, itemsOf, kindOf } from "./kinds.ts";
+
+/** Whether `live` would be stored exactly as `stored` was, order included. `live` may be anything, even a cycle. */
+export function equal(stored: unknown, live: unknown): boolean {
+  if (typeof stored !== "object" || stored === null) return Object.is(stored, live);
+  const kind = kindOf(stored);
+  if (kind !== kindOf(live)) return false;
+  switch (kind) {
+    case "object":
+      return equalFields(stored as Fields, live as Fields);
+    case "date":
+      return Object.is((stored as Date).getTime(), (live as Date).getTime());
+    case "bytes":
+      return (
+        bytesTypeOf(stored as Bytes) === bytesTypeOf(live as Bytes) &&
+        bufferOf(stored as Bytes).equals(bufferOf(live as Bytes))
+      );
+    default:
+      return equalItems(itemsOf(stored), itemsOf(live));
+  }
+}
+
+function equalFields(stored: Fields, live: Fields): boolean {
+  const keys = Object.keys(stored);
+  const liveKeys = Object.keys(live);
+  if (keys.length !== liveKeys.length) return false;
+  for (let index = 0; index < keys.length; index++) {
+    const key = keys[index] as string;
+    if (key !== liveKeys[index] || !equal(stored[key], live[key])) return false;
+  }
+  return true;
+}
+
+function equalItems(stored: unknown[], live: unknown[]): boolean {
+  if (stored.length !== live.length) return false;
+  for (let index = 0; index < stored.length; index++) if (!equal(stored[index], live[index])) return false;
+  return true;
+}
