@@ -1,0 +1,33 @@
+/** The `host:port` of an entry in an agent's `egress` or `idempotent` list. */
+export interface HostPattern {
+  /** As a URL spells it: lower case, punycode, IPv6 in brackets. It may start with `*.`. */
+  host: string;
+  /** Without one, 80 and 443. */
+  port: number | undefined;
+}
+
+const PATTERN = /^(?<wildcard>\*\.)?(?<host>\[[\da-f:.]+\]|[\p{L}\p{M}\p{N}_.-]+)(?::(?<port>[1-9]\d{0,4}))?$/iu;
+
+export const isAddress = (host: string): boolean => /^(\[.*\]|\d+\.\d+\.\d+\.\d+)$/.test(host);
+
+export const hostOf = (url: URL): string => url.hostname.replace(/\.$/, "");
+
+export const portOf = (url: URL): number => Number(url.port || (url.protocol === "https:" ? 443 : 80));
+
+export function parseHostPattern(text: string): HostPattern | undefined {
+  const { wildcard = "", host: typed, port } = PATTERN.exec(text)?.groups ?? {};
+  if (typed === undefined || Number(port) > 65_535 || !URL.canParse(`http://${typed}`)) return undefined;
+  const host = hostOf(new URL(`http://${typed}`));
+  if (host.split(".").includes("")) return undefined;
+  // A URL reads "10.1" and "010.0.0.1" as addresses that their writer hardly meant.
+  if (isAddress(host) && (wildcard || (!host.startsWith("[") && host !== typed))) return undefined;
+  return { host: wildcard + host, port: port === undefined ? undefined : Number(port) };
+}
+
+export const matchesPort = (listed: number | undefined, port: number): boolean =>
+  listed === undefined ? port === 80 || port === 443 : listed === port;
+
+/** `*.example.com` matches names at any depth below example.com, but not example.com. */
+export const matchesHost = (pattern: HostPattern, host: string, port: number): boolean =>
+  matchesPort(pattern.port, port) &&
+  (pattern.host.startsWith("*.") ? host.endsWith(pattern.host.slice(1)) : host === pattern.host);
