@@ -137,8 +137,12 @@ class BubblewrapSandbox implements Sandbox {
     await this.#started;
     // The first process ends only after all the others.
     while (this.#init?.startTime && startTimeOf(this.#init.pid) === this.#init.startTime) await sleep(EXIT_POLL_MS);
-    await Promise.race([drained, sleep(CHANNEL_GRACE_MS, undefined, { ref: false })]);
-    for (const stream of this.#child.stdio) stream?.destroy();
+    // The channel's last bytes wait for their reader, but not for ever.
+    const deadline = setTimeout(() => {
+      for (const stream of this.#child.stdio) stream?.destroy();
+    }, CHANNEL_GRACE_MS);
+    await drained;
+    clearTimeout(deadline);
 
     const sawOomKill = await cgroup.sawOomKill();
     await cgroup.remove().catch((err) => log.warn({ err, sandbox: id }, "could not remove a sandbox's cgroup"));
