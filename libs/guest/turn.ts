@@ -3,6 +3,7 @@ import type { TaskError } from "../protocol/api.ts";
 import type { RunTurn, TurnEnd, TurnMessage } from "../protocol/guest.ts";
 import type { Limits } from "../protocol/limits.ts";
 import type { ResponsePart } from "../protocol/records.ts";
+import { describeIssues } from "../protocol/schema-issues.ts";
 import { decodeValue } from "../state/value.ts";
 import type { Bundle } from "./bundle.ts";
 import { TurnContext } from "./context.ts";
@@ -13,8 +14,6 @@ import { type Memory, TurnState } from "./memory.ts";
 import { Strand } from "./strand.ts";
 import { Timeline } from "./timeline.ts";
 import { encodeWithin } from "./values.ts";
-
-const MAX_ISSUES = 10;
 
 type Outcome = Pick<TurnEnd, "output" | "error">;
 
@@ -103,9 +102,5 @@ function decodeInput(bytes: Uint8Array): unknown {
 async function checkInput(schema: StandardSchemaV1, input: unknown): Promise<unknown> {
   const result = await schema["~standard"].validate(input);
   if (!result.issues) return result.value;
-  const lines = result.issues.slice(0, MAX_ISSUES).map(({ path = [], message }) => {
-    const keys = path.map((segment) => (typeof segment === "object" ? segment.key : segment));
-    return `input${keys.map((key) => (typeof key === "number" ? `[${key}]` : `.${String(key)}`)).join("")}: ${message}`;
-  });
-  throw new InputError(lines.join("; "));
+  throw new InputError(describeIssues(result, "input"));
 }

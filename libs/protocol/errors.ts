@@ -2,12 +2,12 @@
 const HTTP_STATUS = {
   invalid_request: 400,
   unauthorized: 401,
+  forbidden: 403,
   not_found: 404,
   unknown_agent: 404,
   session_busy: 409,
   task_deleted: 410,
   limit_exceeded: 413,
-  unsupported_media_type: 415,
   idempotency_conflict: 422,
   invalid_agent: 422,
   invalid_config: 422,

@@ -68,14 +68,14 @@ export interface Notice {
 
 export type Heartbeat =
   | { node: string; status: "ready" | "draining" | "gone" }
-  /** A scheduler's own beat: hearing it proves that the nodes' beats could be heard too. */
-  | { scheduler: string; first?: true };
+  /** A scheduler's own beat: hearing it proves that the nodes' beats could be heard too. Nodes answer the first at once. */
+  | { scheduler: string; number: number };
 
 export const HEARTBEAT_MS = 250;
 
 export interface NodeApi {
   dispatch(dispatch: Dispatch): Promise<DispatchAnswer>;
-  /** Answers once the node has let the session go. */
+  /** Answers once the node has let the session go, or after a second if it still has tasks. */
   hibernate(request: { address: Address }): Promise<void>;
   /** The lock of this epoch is void. */
   drop(request: { address: Address; epoch: number }): Promise<void>;

@@ -6,6 +6,7 @@
 
 import type { Writable } from "node:stream";
 import { Decoder, Encoder, ExtensionCodec } from "@msgpack/msgpack";
+import { assertCompleteMessagePack } from "./untrusted.ts";
 
 const HEADER_BYTES = 4;
 const ATTACHMENT_FLAG = 0x8000_0000;
@@ -82,10 +83,7 @@ export class FrameReader {
 
   constructor(limits: FrameLimits) {
     this.#limits = limits;
-    this.#decoder = new Decoder({
-      extensionCodec: attachmentCodec(this.#attachments),
-      maxArrayLength: limits.messageBytes,
-    });
+    this.#decoder = new Decoder({ extensionCodec: attachmentCodec(this.#attachments) });
   }
 
   /** Throws on bytes that are not frames, after which the reader is of no use. */
@@ -114,6 +112,7 @@ export class FrameReader {
     if (header === undefined) this.#expect(bytes.readUInt32BE());
     else if (header >= ATTACHMENT_FLAG) this.#attachments.push(bytes);
     else {
+      assertCompleteMessagePack(bytes);
       const message = this.#decoder.decode(bytes);
       this.#attachments.length = 0;
       this.#attachedBytes = 0;

@@ -71,7 +71,8 @@ export type GuestRecord<Data = Uint8Array> =
   | { type: "seen"; effect: number }
   /** `data` is the step's result, or its error if it `threw`. */
   | { type: "stepped"; step: Scope; threw?: true; data: Data }
-  | { type: "emitted"; scope: Scope; name: string; data: Data; key?: TaskKey }
+  /** The node adds the task's `key` and `json`. */
+  | { type: "emitted"; scope: Scope; name: string; data: Data; key?: TaskKey; json?: true }
   | { type: "logged"; scope: Scope; level: LogLevel; text: string }
   | { type: "resolved"; scope: Scope; route: string };
 

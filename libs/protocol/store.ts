@@ -84,7 +84,7 @@ export interface JournalStore {
   /** Some of the entries that hold records past `after`, oldest first. */
   read(request: { address: Address; after: number }): Promise<{ head: number; entries: Uint8Array[] }>;
   survey(request: { partition: number }): Promise<Survey>;
-  /** Voids some of a lost node's locks, if the partition's lease is still `lease`. Gives how many remain. */
+  /** Voids some of a lost node's locks and gives how many remain, or -1 if the partition's lease is no longer `lease`. */
   evict(request: { partition: number; lease: number; node: string }): Promise<number>;
 }
 
@@ -117,15 +117,16 @@ export interface StoreApi extends JournalStore, BlobStore {
   describe(request: { address: Address }): Promise<SessionInfo | null>;
   /** Reads a session without waking it. */
   open(request: { address: Address }): Promise<{ info: SessionInfo; image: SessionImage } | null>;
-  listSessions(request: SessionQuery): Promise<{ sessionId: string; info: SessionInfo }[]>;
+  /** In the byte order of their ids. `info` is null for one that has just been deleted. */
+  listSessions(request: SessionQuery): Promise<{ sessionId: string; info: SessionInfo | null }[]>;
   /** Gives what the session was, or null if there was none. */
   erase(request: { address: Address }): Promise<SessionInfo | null>;
 
-  /** Moves an uploaded bundle to object storage, under the upload's id. */
-  storeBundle(request: { tenant: string; upload: BlobRef }): Promise<void>;
+  /** Moves an uploaded bundle to object storage. */
+  storeBundle(request: { tenant: string; version: string; upload: BlobRef }): Promise<void>;
   readBundle(request: { tenant: string; version: string; size: number; index: number }): Promise<Uint8Array | null>;
   /** Makes a version its agent's current one. */
-  register(version: AgentVersion): Promise<void>;
+  register(version: Omit<AgentVersion, "deployedAt">): Promise<AgentVersion>;
   /** The current version, unless one is named. */
   getAgent(request: { agentPath: string; version?: string }): Promise<AgentVersion | null>;
   listAgents(request: { tenant: string; after?: string; limit: number }): Promise<AgentVersion[]>;

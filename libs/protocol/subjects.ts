@@ -28,6 +28,9 @@ export const subjects = {
   replies: (id: string) => `${INTERNAL}.replies.${id}`,
   heartbeats: `${INTERNAL}.heartbeats`,
   reports: `${INTERNAL}.reports`,
+  /** Asks every service to report now. */
+  rollCall: `${INTERNAL}.roll-call`,
+  acks: (id: string) => `${INTERNAL}.acks.${id}`,
   deploys: `${INTERNAL}.deploys`,
   /** Each durable entry of a session. Only a hint: the journal is the truth. */
   commits: (address: Address) => `${INTERNAL}.commits.${address}`,

@@ -66,7 +66,7 @@ export class Turn {
         effects.abort(message.effect);
         break;
       case "emitted":
-        this.#gate.append({ ...message, key: this.#task.key });
+        this.#gate.append({ ...message, key: this.#task.key, json: this.#task.json });
         this.#gate.hurry();
         break;
       case "logged":

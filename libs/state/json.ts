@@ -11,21 +11,25 @@ export function toJsonText(bytes: Uint8Array): string {
 }
 
 /** A storable value as callers see it over HTTP. `undefined`, NaN and the infinities fare as in JSON.stringify. */
-export const jsonTextOf = (value: unknown): string => JSON.stringify(asJson(value)) ?? "null";
+export const jsonTextOf = (value: unknown): string =>
+  JSON.stringify(simplify(value, (bytes) => bytes.toString("base64"))) ?? "null";
 
-function asJson(value: unknown): unknown {
+/** The same for MessagePack, which has bytes and dates of its own. */
+export const toWireValue = (value: unknown): unknown => simplify(value, (bytes) => bytes);
+
+function simplify(value: unknown, fromBytes: (bytes: Buffer) => unknown): unknown {
   switch (kindOf(value)) {
     case "object": {
       const copy: Fields = {};
-      for (const key of Object.keys(value as Fields)) setField(copy, key, asJson((value as Fields)[key]));
+      for (const key of Object.keys(value as Fields)) setField(copy, key, simplify((value as Fields)[key], fromBytes));
       return copy;
     }
     case "array":
     case "map":
     case "set":
-      return itemsOf(value).map(asJson);
+      return itemsOf(value).map((item) => simplify(item, fromBytes));
     case "bytes":
-      return bufferOf(value as Bytes).toString("base64");
+      return fromBytes(bufferOf(value as Bytes));
     default:
       return typeof value === "bigint" ? String(value) : value;
   }

@@ -1,0 +1,163 @@
+import { randomBytes } from "node:crypto";
+import { connect, type Msg, type NatsConnection, type PublishOptions } from "@nats-io/transport-node";
+import type { Logger } from "pino";
+import { decodeAll, encode } from "../protocol/codec.ts";
+import { DormouseError, messageOf } from "../protocol/errors.ts";
+
+/** Messages are joined up to this size, and a single one is at most about 900 KB. */
+const BATCH_BYTES = 256 * 1024;
+const NEEDED_PAYLOAD_BYTES = 1024 * 1024;
+
+interface Batch {
+  parts: Uint8Array[];
+  bytes: number;
+  reply: string | undefined;
+}
+
+export type Unsubscribe = () => void;
+
+/**
+ * A service's connection to NATS. All that one turn of the event loop sends leaves in one write, and messages to
+ * one subject travel as one. Nothing is buffered while the connection is down: every sender retries by itself.
+ */
+export class Bus {
+  /** Tells this process from all others in subjects. */
+  readonly id = randomBytes(12).toString("base64url");
+  readonly connection: NatsConnection;
+  connected = true;
+  readonly #log: Logger;
+  readonly #batches = new Map<string, Batch>();
+  #outgoing: [subject: string, data: Uint8Array, options: PublishOptions | undefined][] = [];
+  #flushing = false;
+  readonly #listeners = new Set<(connected: boolean) => void>();
+
+  private constructor(connection: NatsConnection, log: Logger) {
+    this.connection = connection;
+    this.#log = log;
+    void this.#watch();
+  }
+
+  /** Waits for the server if it is not up yet. */
+  static async connect(url: string, name: string, log: Logger): Promise<Bus> {
+    const { host, protocol, username, password } = new URL(url);
+    const [user, pass] = [username, password].map(decodeURIComponent);
+    const waiting = setInterval(() => log.warn({ host }, "waiting for NATS"), 3000);
+    const connection = await connect({
+      servers: host,
+      name,
+      ...(pass ? { user, pass } : user ? { token: user } : {}),
+      ...(protocol === "tls:" && { tls: {} }),
+      waitOnFirstConnect: true,
+      maxReconnectAttempts: -1,
+      reconnectTimeWait: 100,
+      reconnectJitter: 50,
+      reconnectJitterTLS: 50,
+      pingInterval: 2000,
+      maxPingOut: 5,
+      noAsyncTraces: true,
+    })
+      .catch((cause) => {
+        throw new DormouseError("invalid_config", `NATS at ${host} refused the connection: ${messageOf(cause)}`);
+      })
+      .finally(() => clearInterval(waiting));
+    const allowed = connection.info?.max_payload ?? 0;
+    if (allowed < NEEDED_PAYLOAD_BYTES) {
+      throw new DormouseError("invalid_config", `NATS has max_payload ${allowed}: set it to 1MB, its default, or more`);
+    }
+    return new Bus(connection, log);
+  }
+
+  /** Publishes bytes as they are. */
+  publish(subject: string, data: Uint8Array, options?: PublishOptions): void {
+    this.#outgoing.push([subject, data, options]);
+    this.#flushSoon();
+  }
+
+  /** Sends a message to whoever `listen`s on the subject. */
+  send(subject: string, message: unknown, reply?: string): void {
+    const bytes = encode(message);
+    let batch = this.#batches.get(subject);
+    if (batch && batch.bytes + bytes.length > BATCH_BYTES) {
+      this.#close(subject, batch);
+      batch = undefined;
+    }
+    if (!batch) {
+      batch = { parts: [], bytes: 0, reply };
+      this.#batches.set(subject, batch);
+      this.#flushSoon();
+    }
+    batch.parts.push(bytes);
+    batch.bytes += bytes.length;
+  }
+
+  subscribe(subject: string, onMessage: (message: Msg) => void, queue?: string): Unsubscribe {
+    const subscription = this.connection.subscribe(subject, {
+      queue,
+      callback: (error, message) => {
+        try {
+          if (error) throw error;
+          onMessage(message);
+        } catch (err) {
+          this.#log.error({ err, subject }, "could not handle a message");
+        }
+      },
+    });
+    return () => subscription.unsubscribe();
+  }
+
+  listen<Message>(subject: string, onMessage: (message: Message, reply?: string) => void, queue?: string): Unsubscribe {
+    const each = ({ data, reply }: Msg): void => {
+      for (const message of decodeAll<Message>(data)) onMessage(message, reply);
+    };
+    return this.subscribe(subject, each, queue);
+  }
+
+  onConnectionChange(listener: (connected: boolean) => void): Unsubscribe {
+    this.#listeners.add(listener);
+    return () => this.#listeners.delete(listener);
+  }
+
+  /** Sends what is queued, if the server is there to take it. */
+  async close(): Promise<void> {
+    this.#flush();
+    if (this.connected) await this.connection.flush().catch(() => {});
+    await this.connection.close();
+  }
+
+  #close(subject: string, { parts, bytes, reply }: Batch): void {
+    const data = parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts, bytes);
+    this.#outgoing.push([subject, data, reply === undefined ? undefined : { reply }]);
+  }
+
+  #flushSoon(): void {
+    if (this.#flushing) return;
+    this.#flushing = true;
+    setImmediate(() => this.#flush());
+  }
+
+  #flush(): void {
+    this.#flushing = false;
+    for (const [subject, batch] of this.#batches) this.#close(subject, batch);
+    this.#batches.clear();
+    const outgoing = this.#outgoing;
+    this.#outgoing = [];
+    if (!this.connected || this.connection.isClosed()) return;
+    for (const [subject, data, options] of outgoing) {
+      try {
+        this.connection.publish(subject, data, options);
+      } catch (err) {
+        this.#log.error({ err, subject, bytes: data.length }, "could not publish");
+      }
+    }
+  }
+
+  async #watch(): Promise<void> {
+    for await (const status of this.connection.status()) {
+      if (status.type === "error") this.#log.error({ err: status.error }, "NATS reported an error");
+      if (status.type !== "disconnect" && status.type !== "reconnect") continue;
+      this.connected = status.type === "reconnect";
+      this.#log.warn(this.connected ? "NATS is back" : "lost NATS");
+      for (const listener of this.#listeners) listener(this.connected);
+    }
+  }
+}
