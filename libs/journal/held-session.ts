@@ -1,0 +1,132 @@
+import type { Logger } from "pino";
+import { retrying } from "../bus/retry.ts";
+import type { Address } from "../protocol/address.ts";
+import type { Dispatch, DispatchAnswer } from "../protocol/fleet.ts";
+import type { Fence } from "../protocol/store.ts";
+import type { Command, Commit, Event } from "../session/messages.ts";
+import type { Session } from "../session/session.ts";
+import { prepareCommit } from "./commit.ts";
+import type { CommitClock } from "./commit-clock.ts";
+import { lookUpAll, type SessionStore } from "./load.ts";
+
+/** The commands that concern turns rather than the store. */
+export type TurnCommand = Exclude<Command, { type: "look-up" | "commit" | "answer" | "released" }>;
+
+/** Whatever runs a held session's turns. */
+export interface TurnHost {
+  perform(command: TurnCommand): void;
+  /** The lock is given up or lost. */
+  close(): void;
+}
+
+export interface HeldSessionOptions {
+  address: Address;
+  fence: Fence;
+  core: Session;
+  store: SessionStore;
+  clock: CommitClock;
+  log: Logger;
+}
+
+/** A session whose lock this process holds: the core, with its commits and look-ups carried out. */
+export class HeldSession {
+  readonly address: Address;
+  readonly fence: Fence;
+  readonly core: Session;
+  /** Retries for as long as the lock is held. */
+  readonly store: SessionStore;
+  readonly closed: Promise<void>;
+  host: TurnHost | undefined;
+  #isClosed = false;
+  #onClosed: () => void = () => {};
+  readonly #clock: CommitClock;
+  readonly #log: Logger;
+  #commands: Command[] | undefined;
+
+  constructor({ address, fence, core, store, clock, log }: HeldSessionOptions) {
+    this.address = address;
+    this.fence = fence;
+    this.core = core;
+    const isOpen = (): boolean => !this.#isClosed;
+    this.store = retrying(store, () => isOpen);
+    this.#clock = clock;
+    this.#log = log;
+    this.closed = new Promise((resolve) => {
+      this.#onClosed = resolve;
+    });
+  }
+
+  dispatch(dispatch: Dispatch, allNew = false): Promise<DispatchAnswer> {
+    return new Promise((caller) => this.handle({ type: "dispatch", dispatch, caller, allNew }));
+  }
+
+  handle(event: Event): void {
+    this.#performAll(this.core.handle(event));
+  }
+
+  commit(): void {
+    const commit = this.#isClosed ? undefined : this.core.takeCommit();
+    if (commit) this.#send(commit).catch((error) => this.fail(error));
+  }
+
+  /** Forgets the session without a word to the world. Whoever has the lock now carries on from the journal. */
+  abandon(): void {
+    if (this.#isClosed) return;
+    this.#performAll(this.core.abandon());
+    this.#close();
+  }
+
+  fail(err: unknown): void {
+    if (!this.#isClosed) this.#log.error({ err, address: this.address }, "dropping a session after an error");
+    this.abandon();
+  }
+
+  async #send(commit: Commit): Promise<void> {
+    const outcome = await this.store.commit(await prepareCommit(this.store, this.address, this.fence, commit));
+    if (this.#isClosed) return;
+    if (outcome === "committed") this.handle({ type: "committed" });
+    else this.abandon();
+  }
+
+  /** A command may cause an event; that one's commands then wait their turn. */
+  #performAll(commands: Command[]): void {
+    if (this.#commands) {
+      this.#commands.push(...commands);
+      return;
+    }
+    this.#commands = commands;
+    try {
+      for (const command of commands) this.#perform(command);
+    } finally {
+      this.#commands = undefined;
+    }
+  }
+
+  #perform(command: Command): void {
+    switch (command.type) {
+      case "commit":
+        this.#clock.request(this, command.urgent);
+        break;
+      case "answer":
+        command.caller(command.answer);
+        break;
+      case "look-up":
+        lookUpAll(this.store, this.address, command.keys).then(
+          (found) => this.handle({ type: "looked-up", query: command.query, found }),
+          (error) => this.fail(error),
+        );
+        break;
+      case "released":
+        this.#close();
+        break;
+      default:
+        this.host?.perform(command);
+    }
+  }
+
+  #close(): void {
+    this.#isClosed = true;
+    this.host?.close();
+    this.#onClosed();
+  }
+}

@@ -1,0 +1,115 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Logger } from "pino";
+import { isUnavailable, retrying, within } from "../bus/retry.ts";
+import type { Address } from "../protocol/address.ts";
+import { messageOf, type Refusal } from "../protocol/errors.ts";
+import type { Dispatch, DispatchAnswer } from "../protocol/fleet.ts";
+import type { Limits } from "../protocol/limits.ts";
+import { STORE_FULL } from "../session/admission.ts";
+import { Session } from "../session/session.ts";
+import { CommitClock } from "./commit-clock.ts";
+import { HeldSession, type TurnHost } from "./held-session.ts";
+import { loadFold, type SessionStore } from "./load.ts";
+
+/** How long a dispatch waits for its session to finish opening or closing before its scheduler is told to ask again. */
+const SETTLE_MS = 1000;
+const LOAD_PATIENCE_MS = 10_000;
+const RETRY: DispatchAnswer = { retry: true };
+
+export interface HeldSessionsOptions {
+  /** The name that locks are taken under. */
+  holder: string;
+  store: SessionStore;
+  limits: Limits;
+  log: Logger;
+  /** Without it no turn runs: each dispatch is journaled and the lock given up again. */
+  hostFor?: (session: HeldSession) => TurnHost;
+}
+
+const refuseAll = ({ tasks }: Dispatch, refusal: Refusal): DispatchAnswer => ({ verdicts: tasks.map(() => refusal) });
+
+/** The sessions that this process holds, each woken by the first dispatch for it. */
+export class HeldSessions {
+  readonly #options: HeldSessionsOptions;
+  readonly #clock = new CommitClock();
+  readonly #held = new Map<Address, HeldSession>();
+  readonly #opening = new Map<Address, Promise<unknown>>();
+  #attempts = 0;
+  #draining = false;
+
+  constructor(options: HeldSessionsOptions) {
+    this.#options = options;
+  }
+
+  get size(): number {
+    return this.#held.size;
+  }
+
+  get(address: Address): HeldSession | undefined {
+    return this.#held.get(address);
+  }
+
+  async dispatch(dispatch: Dispatch): Promise<DispatchAnswer> {
+    const { address } = dispatch;
+    const unsettled = this.#unsettled(address);
+    if (unsettled) {
+      await Promise.race([unsettled, sleep(SETTLE_MS)]);
+      if (this.#unsettled(address)) return RETRY;
+    }
+    const session = this.#held.get(address);
+    if (session) return session.dispatch(dispatch);
+
+    const opening = this.#open(dispatch).finally(() => this.#opening.delete(address));
+    this.#opening.set(address, opening);
+    return (await opening).answer;
+  }
+
+  /** Lets every session go: after its turn, or, with `now`, in the middle of it. */
+  async drain(now = false): Promise<void> {
+    this.#draining = true;
+    while (this.#held.size + this.#opening.size > 0) {
+      const sessions = [...this.#held.values()];
+      for (const session of sessions) session.handle({ type: "drain", now });
+      await Promise.all([...sessions.map(({ closed }) => closed), ...this.#opening.values()]);
+    }
+  }
+
+  #unsettled(address: Address): Promise<unknown> | undefined {
+    const session = this.#held.get(address);
+    return session ? (session.core.closing ? session.closed : undefined) : this.#opening.get(address);
+  }
+
+  /**
+   * A failure may leave the lock taken with no session in memory. That is harmless: the scheduler is sent here
+   * again, and a session with unfinished tasks counts as unplaced until somebody commits to it.
+   */
+  async #open(dispatch: Dispatch): Promise<{ answer: DispatchAnswer | Promise<DispatchAnswer> }> {
+    const { holder: node, store, limits, log, hostFor } = this.#options;
+    const { address, tasks, full } = dispatch;
+    const attempt = ++this.#attempts;
+    try {
+      const create = tasks.length > 0 && !full;
+      const lock = await store.lock({ address, node, attempt, create, keys: tasks.map(({ key }) => key) });
+      if ("heldBy" in lock) return { answer: lock };
+      if ("refused" in lock) return { answer: lock.refused === "absent" ? refuseAll(dispatch, STORE_FULL) : RETRY };
+
+      const patient = retrying(store, () => within(LOAD_PATIENCE_MS));
+      const fold = await loadFold(patient, address, lock);
+      const core = new Session({ fold, newestStamp: lock.newestStamp, limits, node: hostFor && node });
+      const fence = { epoch: lock.epoch, node, attempt };
+      const session = new HeldSession({ address, fence, core, store, clock: this.#clock, log });
+      session.host = hostFor?.(session);
+      this.#held.set(address, session);
+      void session.closed.then(() => this.#held.delete(address));
+      const answer = session.dispatch(dispatch, lock.allNew);
+      if (this.#draining) session.handle({ type: "drain" });
+      return { answer };
+    } catch (err) {
+      if (isUnavailable(err)) return { answer: RETRY };
+      log.error({ err, address }, "could not load a session");
+      return {
+        answer: refuseAll(dispatch, { code: "internal", message: `the session cannot be loaded: ${messageOf(err)}` }),
+      };
+    }
+  }
+}

@@ -1,0 +1,70 @@
+import Fastify, { type FastifyInstance } from "fastify";
+import { healthOf } from "../../libs/platform/service.ts";
+import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
+import { authenticator } from "./auth.ts";
+import type { Gateway } from "./gateway.ts";
+import { errorHandler, sendProblem } from "./problems.ts";
+import { agentRoutes } from "./routes/agents.ts";
+import { eventRoutes } from "./routes/events.ts";
+import { fleetRoutes } from "./routes/fleet.ts";
+import { sessionRoutes } from "./routes/sessions.ts";
+import { taskRoutes } from "./routes/tasks.ts";
+
+const HEALTH_PATHS = ["/healthz", "/readyz"];
+/** Room for the JSON around an input. The input's own limit is checked once it is encoded. */
+const ENVELOPE_BYTES = 64 * 1024;
+/** Node's limit on a request's head is the real one; a long session id gets its own error. */
+const MAX_PARAM_LENGTH = 1 << 20;
+const REQUEST_TIMEOUT_MS = 120_000;
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests(): number } {
+  const { config, log, submissions, isReady } = gateway;
+  const tenantOf = authenticator(config.apiKeys);
+  const handleError = errorHandler(config, log);
+  const app = Fastify({
+    bodyLimit: config.limits.valueBytes + ENVELOPE_BYTES,
+    requestTimeout: REQUEST_TIMEOUT_MS,
+    routerOptions: { maxParamLength: MAX_PARAM_LENGTH },
+    frameworkErrors: handleError,
+    return503OnClosing: false,
+  });
+  app.setErrorHandler(handleError);
+  app.setNotFoundHandler(({ method }, reply) =>
+    sendProblem(reply, { code: "not_found", message: `no route takes a ${method} at this path` }),
+  );
+
+  // Every body is JSON, whatever it is labelled: `curl -d` says that it is a form.
+  app.removeAllContentTypeParsers();
+  app.addContentTypeParser("*", { parseAs: "buffer" }, (_request, body: Buffer, done) => {
+    let value: unknown;
+    try {
+      value = body.length === 0 ? undefined : JSON.parse(utf8.decode(body));
+    } catch (error) {
+      return done(new DormouseError("invalid_request", `the body is not valid JSON: ${messageOf(error)}`));
+    }
+    done(null, value);
+  });
+
+  let open = 0;
+  const onClose = (): void => void open--;
+  app.decorateRequest("tenant", "");
+  app.addHook("onRequest", (request, reply, done) => {
+    if (HEALTH_PATHS.includes(request.url)) return done();
+    request.tenant = tenantOf(request.headers.authorization);
+    if (submissions.partitions === 0)
+      throw new DormouseError("unavailable", "the gateway is waiting for a state-store");
+    if (gateway.stopping.aborted) throw new DormouseError("unavailable", "this gateway is stopping");
+    if (open >= config.maxOpenRequests) {
+      throw new DormouseError("unavailable", `the gateway is at its limit maxOpenRequests (${config.maxOpenRequests})`);
+    }
+    open++;
+    reply.raw.on("close", onClose);
+    done();
+  });
+
+  for (const path of HEALTH_PATHS) app.get(path, (_request, reply) => reply.code(healthOf(path, isReady)).send());
+  for (const routes of [taskRoutes, sessionRoutes, eventRoutes, agentRoutes, fleetRoutes]) routes(app, gateway);
+  return { app, openRequests: () => open };
+}

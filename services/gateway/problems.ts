@@ -1,0 +1,35 @@
+import { STATUS_CODES } from "node:http";
+import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
+import type { Logger } from "pino";
+import type { Config } from "../../libs/platform/config.ts";
+import type { ProblemBody } from "../../libs/protocol/api.ts";
+import { DormouseError, httpStatusOf, type Refusal } from "../../libs/protocol/errors.ts";
+import { overLimit } from "../../libs/protocol/limits.ts";
+
+export function sendProblem(reply: FastifyReply, { code, message }: Refusal): FastifyReply {
+  const status = httpStatusOf(code);
+  const body: ProblemBody = { type: "about:blank", title: STATUS_CODES[status] ?? "", status, detail: message, code };
+  if (status === 429 || status === 503) reply.header("retry-after", "1");
+  if (status === 401) reply.header("www-authenticate", "Bearer");
+  return reply.code(status).type("application/problem+json").send(JSON.stringify(body));
+}
+
+function refusalFor(error: FastifyError, request: FastifyRequest, { limits }: Config): Refusal | undefined {
+  if (error instanceof DormouseError) return error;
+  if (error.code === "FST_ERR_CTP_BODY_TOO_LARGE") {
+    const name = request.routeOptions.url === "/v1/agents" ? "bundleBytes" : "valueBytes";
+    return { code: "limit_exceeded", message: overLimit("the request's body", name, limits[name]) };
+  }
+  if (error.code === "FST_ERR_BAD_URL")
+    return { code: "invalid_request", message: "the path is not percent-encoded UTF-8" };
+  return error.statusCode && error.statusCode < 500 ? { code: "invalid_request", message: error.message } : undefined;
+}
+
+/** Answers every error as RFC 9457. One that is not meant for users goes to the log instead. */
+export const errorHandler =
+  (config: Config, log: Logger) =>
+  (error: FastifyError, request: FastifyRequest, reply: FastifyReply): void => {
+    const refusal = refusalFor(error, request, config);
+    if (!refusal) log.error({ err: error, route: request.routeOptions.url }, "a request failed");
+    sendProblem(reply, refusal ?? { code: "internal", message: "the gateway failed; its log has the cause" });
+  };

@@ -1,0 +1,110 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { FastifyInstance } from "fastify";
+import { z } from "zod";
+import { loadFold } from "../../../libs/journal/load.ts";
+import { type Address, addressOf, agentPathOf, partsOf } from "../../../libs/protocol/address.ts";
+import type { Page, SessionSummary } from "../../../libs/protocol/api.ts";
+import { DormouseError } from "../../../libs/protocol/errors.ts";
+import type { NodeApi } from "../../../libs/protocol/fleet.ts";
+import { parse } from "../../../libs/protocol/schema-issues.ts";
+import type { SessionInfo } from "../../../libs/protocol/store.ts";
+import { subjects } from "../../../libs/protocol/subjects.ts";
+import { jsonTextOf } from "../../../libs/state/json.ts";
+import { StoredState } from "../../../libs/state/stored-state.ts";
+import type { Gateway } from "../gateway.ts";
+import { summaryOf, withField } from "../render.ts";
+import { addressIn, cursorAfter, pageQuery, SESSION_PATH, waitIn, whileWanted } from "../requests.ts";
+
+const HIBERNATE_WAIT_MS = 30_000;
+const RECHECK_MS = 100;
+/** A page with a filter may come back short, with a cursor, rather than read every session. */
+const MAX_SCANNED = 5000;
+const SCAN_STEP = 500;
+
+const listQuery = pageQuery.extend({
+  status: z.enum(["awake", "hibernated"]).optional(),
+  prefix: z.string().default(""),
+});
+
+function summaryAt(address: Address, info: SessionInfo): SessionSummary {
+  const { agent, sessionId } = partsOf(address);
+  return summaryOf(agent, sessionId, info);
+}
+
+export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
+  const { config, store, calls, agents } = gateway;
+  const nodeOf = (holder: string): NodeApi => calls.to<NodeApi>(subjects.node(holder), "node");
+
+  async function orNotFound<Found>(address: Address, found: Found | null): Promise<Found> {
+    if (found) return found;
+    await agents.get(agentPathOf(address));
+    throw new DormouseError(
+      "not_found",
+      `there is no session ${JSON.stringify(partsOf(address).sessionId)}: a task makes one`,
+    );
+  }
+
+  app.get(SESSION_PATH, async (request, reply) => {
+    const address = addressIn(request, gateway);
+    const { info, image } = await orNotFound(address, await store.open({ address }));
+    const { state } = await loadFold(store, address, image);
+    reply.type("application/json");
+    return withField(summaryAt(address, info), "state", jsonTextOf(StoredState.load([...state]).value));
+  });
+
+  app.delete(SESSION_PATH, async (request, reply) => {
+    const address = addressIn(request, gateway);
+    await agents.get(agentPathOf(address));
+    const erased = await store.erase({ address });
+    // Only frees the node's memory sooner: the lock is void whether or not it hears.
+    if (erased?.holder)
+      await nodeOf(erased.holder)
+        .drop({ address, epoch: erased.epoch })
+        .catch(() => {});
+    return reply.code(204).send();
+  });
+
+  app.post(`${SESSION_PATH}/hibernate`, async (request, reply) => {
+    const address = addressIn(request, gateway);
+    const signal = whileWanted(reply, gateway, waitIn(request, HIBERNATE_WAIT_MS));
+    const describe = async (): Promise<SessionInfo> => orNotFound(address, await store.describe({ address }));
+    let info = await describe();
+    while (info.holder || info.unfinished > 0) {
+      const { holder, epoch } = info;
+      const asked = holder ? nodeOf(holder).hibernate({ address }) : sleep(RECHECK_MS);
+      await asked.catch(() => sleep(RECHECK_MS));
+      info = await describe();
+      // It slept, and a later task has woken it again already.
+      if (holder && info.holder === holder && info.epoch > epoch) break;
+      if (signal.aborted && (info.holder || info.unfinished > 0)) return reply.code(202).send(summaryAt(address, info));
+    }
+    return summaryAt(address, info);
+  });
+
+  app.get<{ Params: { agent: string } }>(
+    "/v1/agents/:agent/sessions",
+    async (request): Promise<Page<SessionSummary>> => {
+      const { limit, cursor, status, prefix } = parse(listQuery, request.query, "query");
+      const { agent } = request.params;
+      const agentPath = agentPathOf(addressOf({ tenant: request.tenant, agent, sessionId: "-" }, config.limits));
+      await agents.get(agentPath);
+      const items: SessionSummary[] = [];
+      let after = cursor;
+      // One more than a page shows whether another page follows.
+      const step = status ? SCAN_STEP : Math.min(SCAN_STEP, limit + 1);
+      for (let scanned = 0; scanned < MAX_SCANNED; scanned += step) {
+        const sessions = await store.listSessions({ agentPath, prefix, after, limit: step });
+        for (const { sessionId, info } of sessions) {
+          const summary = info && summaryOf(agent, sessionId, info);
+          if (summary && (status ?? summary.status) === summary.status) {
+            if (items.length === limit) return { items, next_cursor: cursorAfter(after as string) };
+            items.push(summary);
+          }
+          after = sessionId;
+        }
+        if (sessions.length < step) return { items, next_cursor: null };
+      }
+      return { items, next_cursor: cursorAfter(after as string) };
+    },
+  );
+}

@@ -1,0 +1,126 @@
+import type { Bus } from "../../libs/bus/bus.ts";
+import { publishFailureOf } from "../../libs/bus/stream-writer.ts";
+import { type Address, partitionOf } from "../../libs/protocol/address.ts";
+import { encode } from "../../libs/protocol/codec.ts";
+import { DormouseError, errorOf } from "../../libs/protocol/errors.ts";
+import { type GatewayTask, isRefusal, type Notice, type Receipt } from "../../libs/protocol/fleet.ts";
+import type { Payload } from "../../libs/protocol/payload.ts";
+import type { Ended } from "../../libs/protocol/records.ts";
+import { FORMAT_VERSION, publicSubjects, subjects } from "../../libs/protocol/subjects.ts";
+import type { TaskKey } from "../../libs/protocol/task-key.ts";
+
+const SWEEP_MS = 50;
+const FIRST_REPEAT_MS = 1000;
+const GIVE_UP_MS = 20_000;
+/** How long to count on the node for the result, before the caller of `submit` turns to the journal. */
+const RESULT_MS = 2000;
+
+export interface Submission {
+  address: Address;
+  key: TaskKey;
+  trace: string;
+  input: Payload;
+  waitMs: number;
+}
+
+/** A receipt, or the result if that came first. With neither the task has ended, and its result is in the journal. */
+export type Outcome = { receipt?: Receipt; ended?: Ended<Payload> };
+
+interface Ticket {
+  key: TaskKey;
+  subject: string;
+  data: Uint8Array;
+  startedAt: number;
+  repeatAfterMs: number;
+  resultWithinMs: number;
+  receipt: Receipt | undefined;
+  resolve(outcome: Outcome): void;
+  reject(error: Error): void;
+}
+
+/**
+ * Publishes tasks until the journal's receipt comes. JetStream's own acknowledgement proves nothing,
+ * since it is sent before the disk has the message; it is only read to learn that the stream is full.
+ */
+export class Submissions {
+  partitions = 0;
+  readonly #bus: Bus;
+  readonly #acks: string;
+  readonly #tickets = new Map<number, Ticket>();
+  #lastTicket = 0;
+
+  constructor(bus: Bus) {
+    this.#bus = bus;
+    this.#acks = `${subjects.acks(bus.id)}.`;
+    bus.listen<Notice>(subjects.gateway(bus.id), (notice) => this.#noticed(notice));
+    bus.subscribe(`${this.#acks}*`, (reply) => {
+      const failure = reply.data.length > 0 && publishFailureOf(reply);
+      if (!failure) return;
+      const number = Number(reply.subject.slice(this.#acks.length));
+      // A task that was published before may be in the stream all the same, and gets its receipt.
+      if (this.#tickets.get(number)?.repeatAfterMs !== FIRST_REPEAT_MS) return;
+      this.#take(number)?.reject(new DormouseError("unavailable", `the task queue refused the task: ${failure}`));
+    });
+    bus.onConnectionChange((connected) => {
+      for (const [number, ticket] of this.#tickets) if (connected && !ticket.receipt) this.#publish(number, ticket);
+    });
+    setInterval(() => this.#sweep(), SWEEP_MS).unref();
+  }
+
+  submit({ address, key, trace, input, waitMs }: Submission): Promise<Outcome> {
+    const number = ++this.#lastTicket;
+    const message: GatewayTask = [FORMAT_VERSION, key, trace, input, this.#bus.id, number, waitMs > 0];
+    return new Promise((resolve, reject) => {
+      const ticket: Ticket = {
+        key,
+        subject: publicSubjects.tasks(partitionOf(address, this.partitions), address),
+        data: encode(message),
+        startedAt: performance.now(),
+        repeatAfterMs: FIRST_REPEAT_MS,
+        resultWithinMs: Math.min(waitMs, RESULT_MS),
+        receipt: undefined,
+        resolve,
+        reject,
+      };
+      this.#tickets.set(number, ticket);
+      this.#publish(number, ticket);
+    });
+  }
+
+  #publish(number: number, { subject, data }: Ticket): void {
+    this.#bus.publish(subject, data, { reply: this.#acks + number });
+  }
+
+  #noticed({ ticket: number, key, verdict, ended }: Notice): void {
+    const ticket = this.#tickets.get(number);
+    if (ticket?.key !== key) return;
+    if (verdict && isRefusal(verdict)) {
+      // A refusal of a repeat does not undo the receipt of the first.
+      if (!ticket.receipt) this.#take(number)?.reject(errorOf(verdict));
+    } else if (verdict && ticket.resultWithinMs > 0) ticket.receipt = verdict;
+    else this.#take(number)?.resolve({ receipt: verdict, ended });
+  }
+
+  #sweep(): void {
+    const now = performance.now();
+    for (const [number, ticket] of this.#tickets) {
+      const age = now - ticket.startedAt;
+      if (ticket.receipt) {
+        if (age >= ticket.resultWithinMs) this.#take(number)?.resolve({ receipt: ticket.receipt });
+      } else if (age >= GIVE_UP_MS) {
+        const message =
+          "the fleet did not confirm the task in time, and may still run it: send it again with the same Idempotency-Key";
+        this.#take(number)?.reject(new DormouseError("unavailable", message));
+      } else if (age >= ticket.repeatAfterMs) {
+        ticket.repeatAfterMs *= 2;
+        this.#publish(number, ticket);
+      }
+    }
+  }
+
+  #take(number: number): Ticket | undefined {
+    const ticket = this.#tickets.get(number);
+    this.#tickets.delete(number);
+    return ticket;
+  }
+}

@@ -1,0 +1,88 @@
+import type { Address } from "../../libs/protocol/address.ts";
+import type { RunTurn, ToGuest, TurnMessage } from "../../libs/protocol/guest.ts";
+import type { Death, GuestLink } from "./guest-link.ts";
+
+/** A turn, as the sandbox that it runs in sees it. */
+export interface Occupant {
+  onMessage(message: TurnMessage): void;
+  onDeath(death: Death): void;
+  /** Called with each pulse of the sandbox. */
+  onPulse(): void;
+}
+
+/** What one cached state is taken to cost beyond its encoded size. */
+const CACHE_OVERHEAD_BYTES = 512;
+
+/** A sandbox that has an agent's version loaded: its turns, and the sessions whose state it has kept. */
+export class AgentSandbox {
+  readonly link: GuestLink;
+  readonly #blockedTimeMs: number;
+  readonly #cacheBytes: number;
+  readonly #turns = new Map<number, Occupant>();
+  #lastTurn = 0;
+  /** Least recently used first. A session is not in here while its turn runs. */
+  readonly #cached = new Map<Address, number>();
+  #cachedBytes = 0;
+  isDead = false;
+
+  constructor(link: GuestLink, blockedTimeMs: number, cacheBytes: number) {
+    this.link = link;
+    this.#blockedTimeMs = blockedTimeMs;
+    this.#cacheBytes = cacheBytes;
+    link.onMessage = ([turn, message]) => {
+      if (message.type !== "pong" && message.type !== "inspected") this.#turns.get(turn)?.onMessage(message);
+    };
+    void link.exited.then((death) => {
+      this.isDead = true;
+      this.#cached.clear();
+      const turns = [...this.#turns.values()];
+      this.#turns.clear();
+      for (const turn of turns) turn.onDeath(death);
+    });
+  }
+
+  get isBusy(): boolean {
+    return this.#turns.size > 0;
+  }
+
+  /** Gives the turn's number. */
+  run(turn: Occupant, run: Omit<RunTurn, "type" | "turn">): number {
+    const number = ++this.#lastTurn;
+    this.#turns.set(number, turn);
+    this.send({ type: "run", turn: number, ...run, state: this.#uncache(run.address) ? undefined : run.state });
+    return number;
+  }
+
+  send(message: ToGuest): void {
+    this.link.send(message);
+  }
+
+  /** The turn has ended, and the sandbox keeps its session's state for the next. */
+  finish(turn: number, address: Address, stateBytes: number): void {
+    if (!this.#turns.delete(turn)) return;
+    this.#cached.set(address, stateBytes + CACHE_OVERHEAD_BYTES);
+    this.#cachedBytes += stateBytes + CACHE_OVERHEAD_BYTES;
+    while (this.#cachedBytes > this.#cacheBytes) this.forget(this.#cached.keys().next().value as Address);
+  }
+
+  abandon(turn: number, address: Address): void {
+    if (!this.#turns.delete(turn)) return;
+    this.send({ type: "stop", turn });
+    this.send({ type: "forget", address });
+  }
+
+  forget(address: Address): void {
+    if (this.#uncache(address)) this.send({ type: "forget", address });
+  }
+
+  pulse(): void {
+    if (this.#turns.size === 0) return;
+    this.link.pulse(this.#blockedTimeMs);
+    for (const turn of this.#turns.values()) turn.onPulse();
+  }
+
+  #uncache(address: Address): boolean {
+    this.#cachedBytes -= this.#cached.get(address) ?? 0;
+    return this.#cached.delete(address);
+  }
+}

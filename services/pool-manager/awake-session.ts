@@ -1,0 +1,96 @@
+import { needsBlob } from "../../libs/journal/blobs.ts";
+import type { HeldSession, TurnCommand, TurnHost } from "../../libs/journal/held-session.ts";
+import type { ServiceContext } from "../../libs/platform/service.ts";
+import { partsOf } from "../../libs/protocol/address.ts";
+import type { Notice } from "../../libs/protocol/fleet.ts";
+import { subjects } from "../../libs/protocol/subjects.ts";
+import { taskIdOf } from "../../libs/protocol/task-key.ts";
+import type { AgentSandbox } from "./agent-sandbox.ts";
+import type { IdleSessions } from "./idle-sessions.ts";
+import { RunningTurn } from "./running-turn.ts";
+import type { TurnSlots } from "./turn-slots.ts";
+import type { Versions } from "./versions.ts";
+
+/** What a node's sessions share. */
+export interface Node extends ServiceContext {
+  versions: Versions;
+  slots: TurnSlots;
+  idle: IdleSessions;
+}
+
+/** Carries out a session's commands on a node, and decides nothing. */
+export class AwakeSession implements TurnHost {
+  readonly #session: HeldSession;
+  readonly #node: Node;
+  #turn: RunningTurn | undefined;
+  /** The sandbox that may still have the state from the last turn. */
+  #lastSandbox: AgentSandbox | undefined;
+
+  constructor(session: HeldSession, node: Node) {
+    this.#session = session;
+    this.#node = node;
+  }
+
+  perform(command: TurnCommand): void {
+    const { bus, log, versions, slots, idle } = this.#node;
+    const { address } = this.#session;
+    switch (command.type) {
+      case "find-sandbox":
+        idle.remove(this.#session);
+        if (this.#turn) this.#turn.findSandbox(command);
+        else this.#turn = new RunningTurn(this.#session, versions, slots, command);
+        break;
+      case "run": {
+        const sandbox = this.#turn?.run(command);
+        if (sandbox !== this.#lastSandbox) this.#lastSandbox?.forget(address);
+        this.#lastSandbox = sandbox;
+        break;
+      }
+      case "deliver":
+        this.#turn?.deliver(command.effect, command.part);
+        break;
+      case "fetch":
+        this.#turn?.fetch(command);
+        break;
+      case "abort-fetch":
+        this.#turn?.abortFetch(command.effect);
+        break;
+      case "leave-sandbox":
+        this.#turn?.leave(command.abandoned);
+        this.#turn = undefined;
+        break;
+      case "result": {
+        const { waiter, ended } = command;
+        const notice: Notice = {
+          ticket: waiter.ticket,
+          key: ended.key,
+          ended: needsBlob(ended.data) ? undefined : ended,
+        };
+        bus.send(subjects.gateway(waiter.gateway), notice);
+        break;
+      }
+      case "log": {
+        const { tenant, agent, sessionId } = partsOf(address);
+        const { key, trace } = command.task;
+        const fields = {
+          source: "agent",
+          tenant,
+          agent,
+          session_id: sessionId,
+          task_id: taskIdOf(address, key),
+          trace_id: trace,
+        };
+        log[command.level](fields, "%s", command.text);
+        break;
+      }
+      case "idle":
+        idle.add(this.#session);
+        break;
+    }
+  }
+
+  close(): void {
+    this.#node.idle.remove(this.#session);
+    this.#lastSandbox?.forget(this.#session.address);
+  }
+}

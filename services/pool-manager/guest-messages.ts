@@ -1,0 +1,61 @@
+import { z } from "zod";
+import type { TaskError } from "../../libs/protocol/api.ts";
+import {
+  EVENT_TYPE,
+  type FromGuest,
+  MAX_CLOCK_LENGTH,
+  MAX_NAME_LENGTH,
+  MAX_TEXT_LENGTH,
+  MAX_URL_LENGTH,
+} from "../../libs/protocol/guest.ts";
+
+const number = z.int().nonnegative();
+const bytes = z.instanceof(Uint8Array);
+const text = z.string().max(MAX_TEXT_LENGTH);
+/** A step's name and its occurrence. */
+const scope = z.string().max(MAX_NAME_LENGTH + 16);
+const method = z.string().max(MAX_NAME_LENGTH);
+const flag = z.literal(true).optional();
+
+const error: z.ZodType<TaskError> = z.object({
+  code: z.enum(["agent_error", "invalid_input", "invalid_value", "limit_exceeded", "outcome_unknown", "diverged"]),
+  name: z.string().max(MAX_NAME_LENGTH),
+  message: text,
+  stack: text.optional(),
+});
+
+const request = z.object({
+  method,
+  url: z.string().max(MAX_URL_LENGTH).refine(URL.canParse),
+  headers: z.array(z.tuple([z.string(), z.string()])),
+  body: bytes.optional(),
+});
+
+const of = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
+  z.object({ type: z.literal(type), ...shape });
+
+/** Everything that a sandbox may say. Fields that are not listed are dropped, so none reaches the journal. */
+export const fromGuest: z.ZodType<FromGuest> = z.tuple([
+  number,
+  z.discriminatedUnion("type", [
+    of("end", {
+      output: bytes.optional(),
+      error: error.optional(),
+      change: bytes.optional(),
+      whole: bytes.optional(),
+      hibernate: flag,
+    }),
+    of("stepped", { step: scope, threw: flag, data: bytes }),
+    of("fetch", { effect: number, scope, hash: z.string().max(MAX_NAME_LENGTH), request }),
+    of("abort", { effect: number }),
+    of("seen", { effect: number }),
+    of("fired", { timer: number }),
+    of("seeded", { seed: bytes.refine(({ length }) => length <= MAX_NAME_LENGTH) }),
+    of("read", { scope, clock: z.array(number).max(MAX_CLOCK_LENGTH) }),
+    of("emitted", { scope, name: z.string().regex(EVENT_TYPE), data: bytes }),
+    of("logged", { scope, level: z.enum(["debug", "info", "warn", "error"]), text }),
+    of("resolved", { scope, route: z.string().max(MAX_URL_LENGTH + MAX_NAME_LENGTH) }),
+    of("pong", {}),
+    of("inspected", { definition: z.string().optional(), error: error.optional() }),
+  ]),
+]);

@@ -1,0 +1,20 @@
+import type { Bus } from "../../libs/bus/bus.ts";
+import { HEARTBEAT_MS, type Heartbeat } from "../../libs/protocol/fleet.ts";
+import { subjects } from "../../libs/protocol/subjects.ts";
+
+type Status = Extract<Heartbeat, { node: string }>["status"];
+
+/** Tells the schedulers that this node is there. Gives a function that changes what it says. */
+export function startHeartbeat(bus: Bus): (status: Status) => void {
+  let status: Status = "ready";
+  const beat = (): void => bus.send(subjects.heartbeats, { node: bus.id, status } satisfies Heartbeat);
+  bus.listen<Heartbeat>(subjects.heartbeats, (heard) => {
+    if ("scheduler" in heard && heard.number === 1) beat();
+  });
+  setInterval(beat, HEARTBEAT_MS);
+  beat();
+  return (next) => {
+    status = next;
+    beat();
+  };
+}

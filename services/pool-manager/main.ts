@@ -1,0 +1,76 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { serve } from "../../libs/bus/calls.ts";
+import { AgentDirectory } from "../../libs/journal/agents.ts";
+import { HeldSessions } from "../../libs/journal/held-sessions.ts";
+import type { RunningService, ServiceContext } from "../../libs/platform/service.ts";
+import type { NodeApi } from "../../libs/protocol/fleet.ts";
+import { subjects } from "../../libs/protocol/subjects.ts";
+import { AwakeSession, type Node } from "./awake-session.ts";
+import { fetchBundle } from "./bundles.ts";
+import { startHeartbeat } from "./heartbeat.ts";
+import { IdleSessions } from "./idle-sessions.ts";
+import { inspectBundle } from "./inspect.ts";
+import { openSandboxPool } from "./sandboxes.ts";
+import { TurnSlots } from "./turn-slots.ts";
+import { Versions } from "./versions.ts";
+
+/** After the drain, for the last commits. Locks that are still held then are voided by the schedulers. */
+const HAND_ON_MS = 3000;
+const HIBERNATE_WAIT_MS = 1000;
+
+export async function start(context: ServiceContext): Promise<RunningService> {
+  const { config, log, bus, store } = context;
+  const { limits } = config;
+  const pool = await openSandboxPool(config, log);
+  const agents = new AgentDirectory(bus, store);
+  const node: Node = {
+    ...context,
+    versions: new Versions(context, agents, pool),
+    slots: new TurnSlots(config.node.maxTurns),
+    idle: new IdleSessions(agents, () => sessions.size - config.node.maxAwakeSessions),
+  };
+  const sessions: HeldSessions = new HeldSessions({
+    holder: bus.id,
+    store,
+    limits,
+    log,
+    hostFor: (session) => new AwakeSession(session, node),
+  });
+
+  const api: NodeApi = {
+    dispatch: (dispatch) => sessions.dispatch(dispatch),
+    async hibernate({ address }) {
+      // The lock may be this node's although an attempt to load the session failed.
+      if (!sessions.get(address)) await sessions.dispatch({ address, lease: 0, id: 0, tasks: [] });
+      const session = sessions.get(address);
+      session?.handle({ type: "hibernate", reason: "request" });
+      await Promise.race([session?.closed, sleep(HIBERNATE_WAIT_MS)]);
+    },
+    async drop({ address, epoch }) {
+      const session = sessions.get(address);
+      if (session?.fence.epoch === epoch) session.abandon();
+    },
+    async inspect(name) {
+      const bundle = await fetchBundle(store, name);
+      return inspectBundle(await pool.take(), bundle, limits);
+    },
+  };
+  serve(bus, subjects.node(bus.id), api, log);
+  const sharedWork = serve(bus, subjects.anyNode, api, log);
+  const announce = startHeartbeat(bus);
+
+  return {
+    counts() {
+      const { idle, taken } = pool.counts();
+      const turns = { running_turns: node.slots.running, waiting_turns: node.slots.waiting };
+      return { awake_sessions: sessions.size, ...turns, idle_sandboxes: idle, used_sandboxes: taken };
+    },
+    async stop() {
+      announce("draining");
+      await Promise.race([Promise.all([sessions.drain(), sharedWork.drain()]), sleep(config.node.drainTimeMs)]);
+      await Promise.race([sessions.drain(true), sleep(HAND_ON_MS)]);
+      announce("gone");
+      await pool.close();
+    },
+  };
+}

@@ -1,0 +1,149 @@
+import { retry } from "../../libs/bus/retry.ts";
+import { bytesOf } from "../../libs/journal/blobs.ts";
+import type { HeldSession, TurnCommand } from "../../libs/journal/held-session.ts";
+import { agentPathOf, partsOf } from "../../libs/protocol/address.ts";
+import type { TaskError } from "../../libs/protocol/api.ts";
+import { DormouseError } from "../../libs/protocol/errors.ts";
+import type { TurnMessage } from "../../libs/protocol/guest.ts";
+import { isBlob } from "../../libs/protocol/payload.ts";
+import type { Accepted, ResponsePart } from "../../libs/protocol/records.ts";
+import { digestOf, taskIdOf } from "../../libs/protocol/task-key.ts";
+import type { AgentSandbox, Occupant } from "./agent-sandbox.ts";
+import type { Death } from "./guest-link.ts";
+import type { TurnSlots } from "./turn-slots.ts";
+import type { Version } from "./version.ts";
+import type { Versions } from "./versions.ts";
+
+/** How long a sandbox has to end a turn that is out of time, and so keep its changes. */
+const GRACE_MS = 3000;
+
+type CommandOf<Type> = Extract<TurnCommand, { type: Type }>;
+
+/** Carries out the core's commands for one turn: finds it sandboxes and makes its requests. */
+export class RunningTurn implements Occupant {
+  readonly #session: HeldSession;
+  readonly #versions: Versions;
+  readonly #task: Accepted;
+  readonly #freeSlot: () => void;
+  #wanted: CommandOf<"find-sandbox">;
+  #version: Version | undefined;
+  #input: Uint8Array | undefined;
+  #sandbox: AgentSandbox | undefined;
+  #number = 0;
+  #leaving: AbortController | undefined;
+  #left = false;
+  #deadline = Number.POSITIVE_INFINITY;
+  #requests: Map<number, () => void> | undefined;
+
+  constructor(session: HeldSession, versions: Versions, slots: TurnSlots, command: CommandOf<"find-sandbox">) {
+    this.#session = session;
+    this.#versions = versions;
+    this.#task = command.task;
+    this.#wanted = command;
+    this.#freeSlot = slots.take(() => this.findSandbox(this.#wanted));
+  }
+
+  findSandbox(command: CommandOf<"find-sandbox">): void {
+    this.#wanted = command;
+    retry(
+      () => this.#prepare(),
+      () => !this.#left,
+    ).catch((error) => {
+      if (this.#left) return;
+      if (!(error instanceof DormouseError)) return this.#session.fail(error);
+      const message = `the task's input or its agent's code cannot be read: ${error.message}`;
+      this.#session.handle({ type: "turn-failed", error: { code: "missing_data", name: "StorageError", message } });
+    });
+  }
+
+  /** Gives the sandbox that it runs in. */
+  run({ state, history }: CommandOf<"run">): AgentSandbox {
+    const { address } = this.#session;
+    const sandbox = this.#sandbox as AgentSandbox;
+    const names = { address, sessionId: partsOf(address).sessionId, taskId: taskIdOf(address, this.#task.key) };
+    this.#number = sandbox.run(this, { ...names, input: this.#input as Uint8Array, state, history });
+    this.#deadline = Math.min(this.#deadline, performance.now() + (this.#version as Version).agent.manifest.turnTimeMs);
+    return sandbox;
+  }
+
+  deliver(effect: number, part: ResponsePart): void {
+    this.#sandbox?.send({ type: "part", turn: this.#number, effect, part });
+  }
+
+  fetch({ effect, request, keyed }: CommandOf<"fetch">): void {
+    const headers: [string, string][] = keyed
+      ? [...request.headers, ["idempotency-key", digestOf(`${this.#session.address} ${this.#task.key} ${effect}`)]]
+      : request.headers;
+    const abort = (this.#version as Version).broker.send({ ...request, headers }, (part) => {
+      if (part.done) this.#requests?.delete(effect);
+      this.#session.handle({ type: "response", effect, part });
+    });
+    this.#requests ??= new Map();
+    this.#requests.set(effect, abort);
+  }
+
+  abortFetch(effect: number): void {
+    this.#requests?.get(effect)?.();
+    this.#requests?.delete(effect);
+  }
+
+  leave(abandoned: boolean): void {
+    const { address, core } = this.#session;
+    this.#left = true;
+    this.#leaving?.abort();
+    if (abandoned) this.#sandbox?.abandon(this.#number, address);
+    else this.#sandbox?.finish(this.#number, address, core.stateBytes);
+    if (this.#wanted.alone) this.#sandbox?.link.destroy();
+    if (this.#version) {
+      this.#version.users--;
+      this.#version.lastUsedAt = performance.now();
+    }
+    this.#freeSlot();
+  }
+
+  onMessage(message: TurnMessage): void {
+    if (message.type === "end" && message.error) message.error = (this.#version as Version).stacks.map(message.error);
+    this.#session.handle({ type: "guest", message });
+  }
+
+  onDeath(death: Death): void {
+    this.#sandbox = undefined;
+    this.#session.handle({ type: "sandbox-died", death: (this.#version as Version).explain(death) });
+  }
+
+  onPulse(): void {
+    const overdue = performance.now() - this.#deadline;
+    if (overdue < 0) return;
+    const message = `the turn ran for longer than the agent's limits.turnTime (${this.#version?.agent.manifest.turnTimeMs} ms)`;
+    const error: TaskError = { code: "limit_exceeded", name: "LimitError", message };
+    if (overdue < GRACE_MS) this.#sandbox?.send({ type: "fail", turn: this.#number, error });
+    else this.#session.handle({ type: "turn-failed", error });
+  }
+
+  async #prepare(): Promise<void> {
+    const { address, store } = this.#session;
+    const { input } = this.#task;
+    this.#input ??= isBlob(input) ? await bytesOf(store, address, input) : input;
+    if (!this.#version) {
+      const version = await this.#versions.get(agentPathOf(address), this.#wanted.version);
+      if (this.#left) return;
+      version.users++;
+      this.#version = version;
+    }
+    const { agent, isIdempotent } = this.#version;
+    const sandbox = await this.#takeSandbox(this.#version);
+    if (this.#left) {
+      if (this.#wanted.alone) sandbox.link.destroy();
+      return;
+    }
+    if (sandbox.isDead) throw new DormouseError("unavailable", "the sandbox died before the turn began");
+    this.#sandbox = sandbox;
+    this.#session.handle({ type: "sandbox-ready", version: agent.version, isIdempotent });
+  }
+
+  #takeSandbox(version: Version): AgentSandbox | Promise<AgentSandbox> {
+    if (!this.#wanted.alone) return version.shared();
+    this.#leaving ??= new AbortController();
+    return version.alone(this.#leaving.signal);
+  }
+}

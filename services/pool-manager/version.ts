@@ -1,0 +1,122 @@
+import type { Logger } from "pino";
+import { Broker } from "../../libs/egress/broker.ts";
+import { parseRoutes } from "../../libs/egress/routes.ts";
+import { parseEgress } from "../../libs/egress/rules.ts";
+import type { Config } from "../../libs/platform/config.ts";
+import type { Bundle, TaskError } from "../../libs/protocol/api.ts";
+import type { AgentVersion } from "../../libs/protocol/manifest.ts";
+import type { WarmPool } from "../../libs/sandbox/pool.ts";
+import type { SandboxDeath } from "../../libs/session/messages.ts";
+import { AgentSandbox } from "./agent-sandbox.ts";
+import type { Death, GuestLink } from "./guest-link.ts";
+import { StackMapper } from "./source-map.ts";
+
+/** A turn that blocks a shared sandbox stops its neighbours too, so it gets its full time only once it is alone. */
+const SHARED_BLOCKED_MS = 5000;
+/** Decoded state takes several times the memory of its encoding, and turns need room too. */
+const CACHE_SHARE_OF_MEMORY = 1 / 8;
+
+/** An agent's version on this node: its code, its way out, and its sandboxes. */
+export class Version {
+  readonly agent: AgentVersion;
+  readonly broker: Broker;
+  readonly stacks: StackMapper;
+  readonly isIdempotent: (method: string, url: string) => boolean;
+  /** Turns that are using it or about to. */
+  users = 0;
+  lastUsedAt = performance.now();
+  readonly #code: string;
+  readonly #pool: WarmPool<GuestLink>;
+  readonly #config: Config;
+  readonly #log: Logger;
+  readonly #sandboxes = new Set<AgentSandbox>();
+  #shared: AgentSandbox | Promise<AgentSandbox> | undefined;
+
+  constructor(agent: AgentVersion, bundle: Bundle, pool: WarmPool<GuestLink>, config: Config, log: Logger) {
+    this.agent = agent;
+    this.broker = new Broker(parseEgress(agent.manifest.egress), config.limits);
+    this.stacks = new StackMapper(bundle.source_map);
+    const matches = parseRoutes(agent.manifest.idempotent);
+    this.isIdempotent = (method, url) => matches(method, new URL(url));
+    this.#code = bundle.code;
+    this.#pool = pool;
+    this.#config = config;
+    this.#log = log;
+  }
+
+  /** The sandbox that this version's sessions share. */
+  shared(): AgentSandbox | Promise<AgentSandbox> {
+    if (this.#shared instanceof AgentSandbox && this.#shared.isDead) this.#shared = undefined;
+    this.#shared ??= this.#start(false).then(
+      (sandbox) => {
+        this.#shared = sandbox;
+        return sandbox;
+      },
+      (error) => {
+        this.#shared = undefined;
+        throw error;
+      },
+    );
+    return this.#shared;
+  }
+
+  /** A sandbox for one turn, which destroys it after. */
+  alone(signal: AbortSignal): Promise<AgentSandbox> {
+    return this.#start(true, signal);
+  }
+
+  pulse(): void {
+    for (const sandbox of this.#sandboxes) sandbox.pulse();
+  }
+
+  /** Frees the shared sandbox's place in the pool, unless a turn is in it. Gives whether it did. */
+  releaseShared(): boolean {
+    if (!(this.#shared instanceof AgentSandbox) || this.#shared.isBusy || this.#shared.isDead) return false;
+    this.#shared.link.destroy();
+    this.#shared = undefined;
+    return true;
+  }
+
+  close(): void {
+    for (const { link } of this.#sandboxes) link.destroy();
+    void this.broker.close();
+  }
+
+  /** What a sandbox's death means for a turn that was alone in it. */
+  explain({ cause, detail, stack }: Death): SandboxDeath {
+    const failure = (code: TaskError["code"], name: string, message: string): TaskError =>
+      this.stacks.map({ code, name, message, stack: stack && `${name}: ${message}\n${stack}` });
+    if (cause === "memory") {
+      const message = `the turn ran out of memory: it is over the limit sandbox.memoryBytes (${this.#config.sandbox.memoryBytes})`;
+      return { cause, error: failure("limit_exceeded", "LimitError", message) };
+    }
+    if (cause === "blocked") {
+      const message = `the turn ran without yielding for longer than the agent's limits.blockedTime (${this.agent.manifest.blockedTimeMs} ms)`;
+      return { cause, error: failure("limit_exceeded", "LimitError", message) };
+    }
+    return {
+      cause: "crash",
+      error: failure("sandbox_crashed", "SandboxError", `the turn's sandbox ${detail}, time after time`),
+    };
+  }
+
+  async #start(alone: boolean, signal?: AbortSignal): Promise<AgentSandbox> {
+    const link = await this.#pool.take(signal);
+    const { name, blockedTimeMs } = this.agent.manifest;
+    const cacheBytes = this.#config.sandbox.memoryBytes * CACHE_SHARE_OF_MEMORY;
+    const sandbox = new AgentSandbox(
+      link,
+      alone ? blockedTimeMs : Math.min(blockedTimeMs, SHARED_BLOCKED_MS),
+      cacheBytes,
+    );
+    link.send({ type: "load", code: this.#code, limits: this.#config.limits, watch: alone });
+    const fields = { agent: name, version: this.agent.version, sandbox_pid: link.sandbox.pid, alone };
+    this.#log.info(fields, "a sandbox took an agent");
+    this.#sandboxes.add(sandbox);
+    void link.exited.then(({ cause, detail }) => {
+      this.#sandboxes.delete(sandbox);
+      if (cause !== "destroyed") this.#log.warn({ ...fields, cause }, `a sandbox ${detail}`);
+    });
+    return sandbox;
+  }
+}

@@ -1,0 +1,108 @@
+import { isUnavailable } from "../../libs/bus/retry.ts";
+import type { AgentDirectory } from "../../libs/journal/agents.ts";
+import type { ServiceContext } from "../../libs/platform/service.ts";
+import { Dispatcher, type DispatcherEvent } from "../../libs/policy/dispatcher.ts";
+import type { Liveness } from "../../libs/policy/liveness.ts";
+import type { Dispatch, DispatchAnswer, NodeApi, Task } from "../../libs/protocol/fleet.ts";
+import { subjects } from "../../libs/protocol/subjects.ts";
+import { type Delivery, Intake } from "./intake.ts";
+import type { Settlement } from "./settlement.ts";
+import { TaskFeed } from "./task-feed.ts";
+
+const RETRY_MS = 50;
+
+/** What a scheduler's partitions share. */
+export interface Shared extends ServiceContext {
+  partitions: number;
+  nodes: Liveness;
+  agents: AgentDirectory;
+  settlement: Settlement;
+  isFull(): boolean;
+}
+
+interface Item {
+  delivery: Delivery;
+  task: Task;
+}
+
+/** A partition under one lease: feeds its dispatcher, and carries out what that decides. */
+export class Partition {
+  readonly #shared: Shared;
+  readonly #partition: number;
+  readonly #lease: number;
+  readonly #dispatcher: Dispatcher<Item>;
+  readonly #feed: TaskFeed;
+  #retry: NodeJS.Timeout | undefined;
+  #recovering = false;
+  #stopped = false;
+
+  constructor(shared: Shared, partition: number, lease: number) {
+    const { bus, log, config, store, partitions, nodes, agents, settlement, isFull } = shared;
+    this.#shared = shared;
+    this.#partition = partition;
+    this.#lease = lease;
+    this.#dispatcher = new Dispatcher({ lease, nodes, isFull });
+    const intake = new Intake({
+      partition,
+      partitions,
+      limits: config.limits,
+      agents,
+      store,
+      onTask: (delivery, task) => this.#handle({ type: "task", address: delivery.address, item: { delivery, task } }),
+      onRefusal: (delivery, refusal) => settlement.settle(delivery, refusal),
+    });
+    const onReset = (): void => {
+      intake.reset();
+      this.#handle({ type: "reset" });
+    };
+    this.#feed = new TaskFeed({ bus, log, partition, lease, onMessage: (message) => intake.take(message), onReset });
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#feed.stop();
+  }
+
+  /** Voids lost nodes' locks, and wakes the sessions that have unfinished tasks and no node. */
+  async recover(): Promise<void> {
+    if (this.#recovering) return;
+    this.#recovering = true;
+    const { store, nodes, log } = this.#shared;
+    const partition = this.#partition;
+    try {
+      for (let more = true; more && !this.#stopped; ) {
+        const { holders, unplaced } = await store.survey({ partition });
+        for (const address of unplaced) this.#handle({ type: "wake", address });
+        const lost = holders.filter((node) => nodes.isLost(node));
+        const left = await Promise.all(lost.map((node) => store.evict({ partition, lease: this.#lease, node })));
+        more = left.some((count) => count >= 0);
+      }
+    } catch (err) {
+      if (!isUnavailable(err)) log.error({ err, partition }, "recovery failed");
+    }
+    this.#recovering = false;
+  }
+
+  #handle(event: DispatcherEvent<Item>): void {
+    if (this.#stopped) return;
+    for (const command of this.#dispatcher.handle(event)) {
+      if (command.type === "send") this.#send(command.node, command.dispatch);
+      else
+        this.#shared.settlement.settle(command.item.delivery, command.verdict, command.item.task.waiter !== undefined);
+    }
+  }
+
+  #send(node: string | undefined, dispatch: Dispatch): void {
+    const { calls, store } = this.#shared;
+    const answered = (answer: DispatchAnswer): void => {
+      this.#handle({ type: "answer", dispatch, answer });
+      if ("verdicts" in answer) return;
+      this.#retry ??= setTimeout(() => {
+        this.#retry = undefined;
+        this.#handle({ type: "tick" });
+      }, RETRY_MS);
+    };
+    const callee = node === undefined ? store : calls.to<NodeApi>(subjects.node(node), "node");
+    callee.dispatch(dispatch).then(answered, () => answered({ retry: true }));
+  }
+}

@@ -1,0 +1,92 @@
+import { blobsIn, endOf, taskKeysIn } from "../../libs/journal/packing.ts";
+import { partitionOf, partsOf } from "../../libs/protocol/address.ts";
+import { isBlob } from "../../libs/protocol/payload.ts";
+import type { Entry } from "../../libs/protocol/records.ts";
+import type { CommitRequest } from "../../libs/protocol/store.ts";
+import { leavesByOutbox } from "./outbox-messages.ts";
+import { asBuffer, type Scripts } from "./scripts.ts";
+
+/** Redis does nothing else while a script runs, so each gets a bounded batch. */
+const MAX_BATCH_COMMITS = 128;
+const MAX_BATCH_BYTES = 1024 * 1024;
+
+interface Batch {
+  commits: object[];
+  attachments: Buffer[];
+  bytes: number;
+  callers: { resolve(outcome: "committed" | "fenced"): void; reject(error: unknown): void }[];
+}
+
+/** Joins the commits of one turn of the event loop into one fenced script for each partition. */
+export class GroupCommit {
+  readonly #scripts: Scripts;
+  readonly #batches = new Map<number, Batch>();
+
+  constructor(scripts: Scripts) {
+    this.#scripts = scripts;
+  }
+
+  commit(request: CommitRequest, entry: Entry): Promise<"committed" | "fenced"> {
+    const { address, snapshot } = request;
+    const partition = partitionOf(address, this.#scripts.partitions);
+    const batch = this.#batchFor(partition);
+    const attach = (bytes: Uint8Array): number => {
+      batch.bytes += bytes.length;
+      // Lua counts from 1, and the list of commits comes first.
+      return batch.attachments.push(asBuffer(bytes)) + 1;
+    };
+    batch.commits.push({
+      address,
+      epoch: request.epoch,
+      node: request.node,
+      attempt: request.attempt,
+      after: entry.after,
+      head: endOf(entry),
+      entry: attach(request.entry),
+      tasks: taskKeysIn(entry),
+      blobs: blobsIn(entry),
+      outbox: entry.records.some(leavesByOutbox),
+      unfinished: request.unfinished,
+      newest: request.newestStamp,
+      release: request.release,
+      sessionId: request.first && attach(Buffer.from(partsOf(address).sessionId)),
+      snapshot: snapshot && {
+        position: snapshot.position,
+        ...(isBlob(snapshot.data) ? snapshot.data : { data: attach(snapshot.data) }),
+      },
+    });
+    return new Promise((resolve, reject) => {
+      batch.callers.push({ resolve, reject });
+      if (batch.callers.length >= MAX_BATCH_COMMITS || batch.bytes >= MAX_BATCH_BYTES) this.#send(partition, batch);
+    });
+  }
+
+  #batchFor(partition: number): Batch {
+    let batch = this.#batches.get(partition);
+    if (batch) return batch;
+    if (this.#batches.size === 0) {
+      setImmediate(() => {
+        for (const [partition, batch] of this.#batches) this.#send(partition, batch);
+      });
+    }
+    batch = { commits: [], attachments: [], bytes: 0, callers: [] };
+    this.#batches.set(partition, batch);
+    return batch;
+  }
+
+  #send(partition: number, { commits, attachments, callers }: Batch): void {
+    this.#batches.delete(partition);
+    this.#scripts.onPartition<(number | Buffer)[]>("commit", partition, JSON.stringify(commits), ...attachments).then(
+      (results) => {
+        for (const [index, { resolve, reject }] of callers.entries()) {
+          const result = results[index];
+          if (typeof result === "number") resolve(result === 1 ? "committed" : "fenced");
+          else reject(new Error(`Redis refused a commit: ${result}`));
+        }
+      },
+      (error) => {
+        for (const { reject } of callers) reject(error);
+      },
+    );
+  }
+}

@@ -1,0 +1,67 @@
+-- Appends to many sessions' journals. ARGV[1] is a JSON list of commits; their bytes follow, named by index.
+-- Gives 1 for each that is committed, 0 for each that is fenced, or the text of an error.
+local SNAPSHOT_GRACE_SECONDS = 60
+local now = nowMs()
+
+local function keepBlob(address, id)
+  redis.call('PERSIST', blobKey(address, id))
+  redis.call('SADD', blobsKey(address), id)
+end
+
+local function replaceSnapshot(address, snapshot)
+  local key = snapshotKey(address)
+  local old = redis.call('HGET', key, 'id')
+  if old then
+    -- Somebody may still be reading it.
+    redis.call('EXPIRE', blobKey(address, old), SNAPSHOT_GRACE_SECONDS)
+    redis.call('SREM', blobsKey(address), old)
+  end
+  redis.call('DEL', key)
+  if snapshot.id then
+    keepBlob(address, snapshot.id)
+    redis.call('HSET', key, 'id', snapshot.id, 'size', snapshot.size)
+  else
+    redis.call('HSET', key, 'data', ARGV[snapshot.data])
+  end
+  redis.call('HSET', metaKey(address), 'snapshotAt', snapshot.position)
+end
+
+local function apply(c)
+  local address = c.address
+  local key = metaKey(address)
+  local meta = redis.call('HMGET', key, 'epoch', 'node', 'attempt', 'holder', 'head')
+  local head = tonumber(meta[5]) or 0
+  -- The epoch alone is not enough: a promoted replica can hand one out twice.
+  if tonumber(meta[1]) ~= c.epoch or meta[2] ~= c.node or tonumber(meta[3]) ~= c.attempt then return 0 end
+
+  if head == c.head and (c.head > c.after or not meta[4]) then
+    -- A repeat writes too: a restarted Redis may be answering from data that it never synced.
+    redis.call('HSET', key, 'head', head)
+    return (meta[4] or c.release) and 1 or 0
+  end
+  if head ~= c.after or not meta[4] then return 0 end
+
+  if c.head > c.after then
+    -- First, because it is the only write here that can be refused, and a script is not rolled back.
+    redis.call('XADD', journalKey(address), c.head .. '-0', 'e', ARGV[c.entry])
+    for _, task in ipairs(c.tasks) do redis.call('HSET', tasksKey(address), task, c.head) end
+    for _, id in ipairs(c.blobs) do keepBlob(address, id) end
+    if c.outbox then redis.call('ZADD', outboxKey, now, address .. ' ' .. c.head) end
+    if c.snapshot then replaceSnapshot(address, c.snapshot) end
+    if c.sessionId and redis.call('HSETNX', key, 'created', now) == 1 then
+      redis.call('ZADD', sessionsKey(address), 0, ARGV[c.sessionId])
+    end
+  end
+  -- `sessionId` comes with the first commit under a lock.
+  if c.sessionId then redis.call('SREM', unplacedKey, address) end
+  if c.release then releaseLock(address, c.node, c.unfinished) end
+  redis.call('HSET', key, 'head', c.head, 'unfinished', c.unfinished, 'newest', c.newest, 'updated', now)
+  return 1
+end
+
+local results = {}
+for i, commit in ipairs(cjson.decode(ARGV[1])) do
+  local ok, result = pcall(apply, commit)
+  results[i] = ok and result or tostring(type(result) == 'table' and result.err or result)
+end
+return results

@@ -1,0 +1,13 @@
+-- ARGV: address, session id. Erases a session unless it has unfinished tasks, and gives what it was.
+-- Its task keys stay: they are hashes, and they keep a repeat of an old task from bringing the session back.
+local address = ARGV[1]
+local info = readInfo(address)
+if not info or tonumber(info[5]) > 0 then return info end
+
+for _, id in ipairs(redis.call('SMEMBERS', blobsKey(address))) do redis.call('UNLINK', blobKey(address, id)) end
+redis.call('UNLINK', blobsKey(address), journalKey(address), snapshotKey(address))
+redis.call('ZREM', sessionsKey(address), ARGV[2])
+if info[6] then releaseLock(address, info[6], 0) end
+redis.call('HDEL', metaKey(address), 'created', 'updated', 'snapshotAt')
+redis.call('HSET', metaKey(address), 'epoch', info[3] + 1, 'origin', info[4])
+return info

@@ -1,0 +1,1 @@
+return { redis.call('SMEMBERS', holdersKey), redis.call('SRANDMEMBER', unplacedKey, 512) }

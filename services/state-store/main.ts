@@ -1,0 +1,64 @@
+import { serve } from "../../libs/bus/calls.ts";
+import { StreamWriter } from "../../libs/bus/stream-writer.ts";
+import { ensureStreams } from "../../libs/bus/streams.ts";
+import { HeldSessions } from "../../libs/journal/held-sessions.ts";
+import type { SessionStore } from "../../libs/journal/load.ts";
+import { connectRedis, watchWatermark } from "../../libs/platform/redis.ts";
+import type { RunningService, ServiceContext } from "../../libs/platform/service.ts";
+import type { StoreApi } from "../../libs/protocol/store.ts";
+import { subjects } from "../../libs/protocol/subjects.ts";
+import { catalogue } from "./catalogue.ts";
+import { fixPartitions } from "./fleet-record.ts";
+import { openStorage } from "./object-storage.ts";
+import { Outbox } from "./outbox.ts";
+import { servePublicBlobs } from "./public-blobs.ts";
+import { redisBlobs } from "./redis-blobs.ts";
+import { redisJournal } from "./redis-journal.ts";
+import { registry } from "./registry.ts";
+import { Scripts } from "./scripts.ts";
+
+export async function start({ config, log, bus }: ServiceContext): Promise<RunningService> {
+  const { partitions, limits } = config;
+  const storage = await openStorage(config.storage);
+  const redis = await connectRedis(config.redisUrl, log);
+  await fixPartitions(redis, partitions);
+  await ensureStreams(bus, config);
+  // NATS may come back without its data. Nothing accepted is lost with it.
+  bus.onConnectionChange((connected) => {
+    if (connected) ensureStreams(bus, config).catch((err) => log.error({ err }, "could not check the streams"));
+  });
+
+  const scripts = new Scripts(redis, partitions);
+  const isFull = await watchWatermark(redis, config.redisWatermark);
+  const outbox = new Outbox(scripts, new StreamWriter(bus), log);
+  let commits = 0;
+  const journal = redisJournal(scripts, (address, entry, packed) => {
+    commits++;
+    bus.publish(subjects.commits(address), packed);
+    outbox.publish(address, entry);
+  });
+  const blobs = redisBlobs(scripts, isFull);
+  const sessionStore: SessionStore = { ...journal, ...blobs };
+  const nodeless = new HeldSessions({ holder: bus.id, store: sessionStore, limits, log });
+
+  const api: StoreApi = {
+    ...sessionStore,
+    ...catalogue(scripts),
+    ...registry(scripts, blobs, storage, (agent) => bus.send(subjects.deploys, agent)),
+    fleet: async () => ({ partitions }),
+    dispatch: (dispatch) => nodeless.dispatch(dispatch),
+  };
+  const server = serve(bus, subjects.store, api, log);
+  const stopBlobs = servePublicBlobs(bus, blobs, limits);
+
+  return {
+    ready: () => redis.status === "ready",
+    counts: () => ({ commits, redis_full: Number(isFull()) }),
+    async stop() {
+      stopBlobs();
+      await server.drain();
+      await outbox.stop();
+      redis.disconnect();
+    },
+  };
+}
