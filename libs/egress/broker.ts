@@ -2,8 +2,9 @@ import type { LookupAddress } from "node:dns";
 import { lookup } from "node:dns/promises";
 import type { LookupFunction } from "node:net";
 import { Agent, type Dispatcher, errors, Pool } from "undici";
+import { CONNECT_OPTIONS } from "../http/connect.ts";
 import type { ResponsePart } from "../protocol/records.ts";
-import { Exchange, Forbidden } from "./exchange.ts";
+import { Forbidden, RuledExchange } from "./forbidden.ts";
 import { type EgressRules, refuseAddress, refuseUrl } from "./rules.ts";
 
 interface BrokerRequest {
@@ -14,10 +15,6 @@ interface BrokerRequest {
 }
 
 type Resolver = (hostname: string) => Promise<LookupAddress[]>;
-
-const CONNECT_TIMEOUT_MS = 10_000;
-/** Node gives up on an address after 250 ms if the name has another, which is too soon for a distant host. */
-const ADDRESS_TIMEOUT_MS = 1000;
 
 /** These describe the connection and its framing, which are the broker's. */
 const DROPPED_HEADERS = new Set([
@@ -42,7 +39,7 @@ export class Broker {
   private readonly resolve: Resolver;
   /** The broker's own, so that a connection checked under these rules never serves other rules. */
   private readonly agent: Agent;
-  private readonly inFlight = new Set<Exchange>();
+  private readonly inFlight = new Set<RuledExchange>();
 
   constructor(
     rules: EgressRules,
@@ -60,7 +57,7 @@ export class Broker {
    * Returns a function that aborts the request; no part comes after that.
    */
   send(request: BrokerRequest, onPart: (part: ResponsePart) => void): () => void {
-    const exchange = new Exchange(request.method, this.maxBytes, (part) => {
+    const exchange = new RuledExchange(request.method, this.maxBytes, (part) => {
       if (part.done) this.inFlight.delete(exchange);
       onPart(part);
     });
@@ -105,13 +102,7 @@ export class Broker {
       // A tool may take ten minutes; the turn has the limit.
       headersTimeout: 0,
       bodyTimeout: 0,
-      connect: {
-        timeout: CONNECT_TIMEOUT_MS,
-        lookup: checkedLookup,
-        // This also makes Node ask `lookup` for a list.
-        autoSelectFamily: true,
-        autoSelectFamilyAttemptTimeout: ADDRESS_TIMEOUT_MS,
-      },
+      connect: { ...CONNECT_OPTIONS, lookup: checkedLookup },
     });
   }
 

@@ -16,18 +16,6 @@ const DECODERS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
 ]);
 
-/** The egress rules forbid the request; the agent sees a 403. */
-export class Forbidden extends Error {}
-
-function forbiddenPart(detail: string): ResponsePart {
-  const problem = { type: "about:blank", title: "Forbidden", status: 403, code: "egress_refused", detail };
-  return {
-    head: { status: 403, statusText: "Forbidden", headers: [["content-type", "application/problem+json"]] },
-    data: Buffer.from(JSON.stringify(problem)),
-    done: true,
-  };
-}
-
 function errorPart(error: unknown): ResponsePart {
   const { code } = error as { code?: unknown };
   // Failing at every address of a name gives an AggregateError with no message of its own.
@@ -66,7 +54,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   fail(error: unknown): void {
-    this.end(error instanceof Forbidden ? forbiddenPart(error.message) : errorPart(error));
+    this.end(errorPart(error));
   }
 
   onRequestStart(controller: Controller): void {
@@ -125,7 +113,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
     return false;
   }
 
-  private end(last: ResponsePart): void {
+  protected end(last: ResponsePart): void {
     this.parts.add(last);
     this.release();
   }
