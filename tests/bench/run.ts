@@ -1,0 +1,34 @@
+/** `npm run bench`: gets what the measurement needs while there is a network, then runs it without one. */
+
+import { mkdir, mkdtemp, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { cacheDir } from "../../libs/local/programs-cache.ts";
+import { messageOf } from "../../libs/protocol/errors.ts";
+import { ensureNode24 } from "../support/node-24.ts";
+import { runOffline } from "./offline.ts";
+import { parseOptions } from "./options.ts";
+import { SYSTEMS } from "./systems/index.ts";
+
+/** Restate's SDK needs it. */
+const OLDEST_NODE = 22;
+
+async function suitableNode(): Promise<string> {
+  if (Number.parseInt(process.versions.node, 10) >= OLDEST_NODE) return process.execPath;
+  return join(await ensureNode24(), "bin/node");
+}
+
+const options = parseOptions();
+// Not in /tmp, which may be memory, where a sync costs nothing.
+await mkdir(cacheDir(), { recursive: true });
+const scratch = await mkdtemp(join(cacheDir(), "bench-"));
+try {
+  const node = options.node ?? (await suitableNode());
+  for (const name of options.systems) await SYSTEMS[name].install?.();
+  const measure = join(import.meta.dirname, "measure.ts");
+  process.exitCode = await runOffline([node, "--import", "tsx", measure, scratch, JSON.stringify(options)]);
+} catch (error) {
+  console.error(`error: ${messageOf(error)}`);
+  process.exitCode = 1;
+} finally {
+  await rm(scratch, { recursive: true, force: true, maxRetries: 5 });
+}

@@ -1,0 +1,8 @@
+import { defineAgent } from "dormouse-agents";
+import { emptyMemory, type Input, takeTurn } from "../turns.ts";
+
+export default defineAgent({
+  name: "bench",
+  state: emptyMemory,
+  onTask: (ctx, input: Input) => takeTurn(ctx.state, input, (name, body) => ctx.step(name, body)),
+});
