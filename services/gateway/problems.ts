@@ -30,6 +30,8 @@ export const errorHandler =
   (config: Config, log: Logger) =>
   (error: FastifyError, request: FastifyRequest, reply: FastifyReply): void => {
     const refusal = refusalFor(error, request, config);
+    // Fastify would hang up on a caller that is still sending its body, who then sees a reset and not the refusal.
+    if (error.code === "FST_ERR_CTP_BODY_TOO_LARGE") reply.removeHeader("connection");
     if (!refusal) log.error({ err: error, route: request.routeOptions.url }, "a request failed");
     sendProblem(reply, refusal ?? { code: "internal", message: "the gateway failed; its log has the cause" });
   };
