@@ -3,7 +3,7 @@ import { healthOf } from "../../libs/platform/service.ts";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import { authenticator } from "./auth.ts";
 import type { Gateway } from "./gateway.ts";
-import { errorHandler, sendProblem } from "./problems.ts";
+import { errorHandler, refuseUnreadable, sendProblem } from "./problems.ts";
 import { agentRoutes } from "./routes/agents.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
@@ -28,6 +28,7 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
     requestTimeout: REQUEST_TIMEOUT_MS,
     routerOptions: { maxParamLength: MAX_PARAM_LENGTH },
     frameworkErrors: handleError,
+    clientErrorHandler: refuseUnreadable,
     return503OnClosing: false,
   });
   app.setErrorHandler(handleError);

@@ -1,17 +1,38 @@
-import { STATUS_CODES } from "node:http";
-import type { FastifyError, FastifyReply, FastifyRequest } from "fastify";
+import { maxHeaderSize, STATUS_CODES } from "node:http";
+import type { Socket } from "node:net";
+import type { ConnectionError, FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import type { Logger } from "pino";
 import type { Config } from "../../libs/platform/config.ts";
 import type { ProblemBody } from "../../libs/protocol/api.ts";
 import { DormouseError, httpStatusOf, type Refusal } from "../../libs/protocol/errors.ts";
 import { overLimit } from "../../libs/protocol/limits.ts";
 
-export function sendProblem(reply: FastifyReply, { code, message }: Refusal): FastifyReply {
+const PROBLEM_TYPE = "application/problem+json";
+
+function problemOf({ code, message }: Refusal): ProblemBody {
   const status = httpStatusOf(code);
-  const body: ProblemBody = { type: "about:blank", title: STATUS_CODES[status] ?? "", status, detail: message, code };
+  return { type: "about:blank", title: STATUS_CODES[status] ?? "", status, detail: message, code };
+}
+
+export function sendProblem(reply: FastifyReply, refusal: Refusal): FastifyReply {
+  const body = problemOf(refusal);
+  const { status } = body;
   if (status === 429 || status === 503) reply.header("retry-after", "1");
   if (status === 401) reply.header("www-authenticate", "Bearer");
-  return reply.code(status).type("application/problem+json").send(JSON.stringify(body));
+  return reply.code(status).type(PROBLEM_TYPE).send(JSON.stringify(body));
+}
+
+/** Answers what Node could not read as HTTP, for which there is no reply object. */
+export function refuseUnreadable(error: ConnectionError, socket: Socket): void {
+  const problem = problemOf(
+    error.code === "HPE_HEADER_OVERFLOW"
+      ? { code: "limit_exceeded", message: `the request's path and headers are over ${maxHeaderSize} bytes` }
+      : { code: "invalid_request", message: `the request cannot be read as HTTP: ${error.message}` },
+  );
+  const body = JSON.stringify(problem);
+  const headers = `connection: close\r\ncontent-type: ${PROBLEM_TYPE}\r\ncontent-length: ${Buffer.byteLength(body)}`;
+  if (socket.writable) socket.write(`HTTP/1.1 ${problem.status} ${problem.title}\r\n${headers}\r\n\r\n${body}`);
+  socket.destroy();
 }
 
 function refusalFor(error: FastifyError, request: FastifyRequest, { limits }: Config): Refusal | undefined {
