@@ -4,7 +4,7 @@ import type { FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { type Address, addressOf } from "../../libs/protocol/address.ts";
 import { toMilliseconds } from "../../libs/protocol/duration.ts";
-import { DormouseError } from "../../libs/protocol/errors.ts";
+import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import { parse } from "../../libs/protocol/schema-issues.ts";
 import type { Gateway } from "./gateway.ts";
 
@@ -16,24 +16,42 @@ export function addressIn(request: FastifyRequest, { config }: Gateway): Address
   return addressOf({ tenant: request.tenant, agent, sessionId: session }, config.limits);
 }
 
-const waitQuery = z.strictObject({ wait: z.string().optional() });
+const duration = z.string().transform((text, { issues }) => {
+  try {
+    return toMilliseconds(text);
+  } catch (error) {
+    issues.push({ code: "custom", message: messageOf(error), input: text });
+    return z.NEVER;
+  }
+});
+const waitQuery = z.strictObject({ wait: duration.optional() });
 
 export function waitIn(request: FastifyRequest, fallback = 0): number {
-  const { wait } = parse(waitQuery, request.query, "query");
-  const milliseconds = wait === undefined ? fallback : toMilliseconds(wait);
-  if (milliseconds <= MAX_WAIT_MS) return milliseconds;
+  const { wait = fallback } = parse(waitQuery, request.query, "query");
+  if (wait <= MAX_WAIT_MS) return wait;
   throw new DormouseError("invalid_request", "wait is at most 5m: ask again for a task that takes longer");
 }
+
+export const cursorAfter = (id: string): string => Buffer.from(id).toString("base64url");
+const idBefore = (cursor: string): string => Buffer.from(cursor, "base64url").toString();
 
 export const pageQuery = z.strictObject({
   limit: z.coerce.number().int().min(1).max(1000).default(100),
   cursor: z
-    .base64url()
-    .transform((cursor) => Buffer.from(cursor, "base64url").toString())
+    .string()
+    .refine((cursor) => cursorAfter(idBefore(cursor)) === cursor, "expected the next_cursor of a page")
+    .transform(idBefore)
     .optional(),
 });
 
-export const cursorAfter = (id: string): string => Buffer.from(id).toString("base64url");
+/** The query's parser keeps an escape that it cannot decode, which would then be searched for as text. */
+export function assertPercentEncoded({ url }: FastifyRequest): void {
+  try {
+    decodeURIComponent(url);
+  } catch {
+    throw new DormouseError("invalid_request", "the query is not percent-encoded UTF-8");
+  }
+}
 
 /** Aborted when the caller hangs up, the gateway stops or the time is over. */
 export function whileWanted(reply: FastifyReply, { stopping }: Gateway, milliseconds?: number): AbortSignal {

@@ -13,7 +13,15 @@ import { jsonTextOf } from "../../../libs/state/json.ts";
 import { StoredState } from "../../../libs/state/stored-state.ts";
 import type { Gateway } from "../gateway.ts";
 import { summaryOf, withField } from "../render.ts";
-import { addressIn, cursorAfter, pageQuery, SESSION_PATH, waitIn, whileWanted } from "../requests.ts";
+import {
+  addressIn,
+  assertPercentEncoded,
+  cursorAfter,
+  pageQuery,
+  SESSION_PATH,
+  waitIn,
+  whileWanted,
+} from "../requests.ts";
 
 const HIBERNATE_WAIT_MS = 30_000;
 const RECHECK_MS = 100;
@@ -84,6 +92,7 @@ export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
   app.get<{ Params: { agent: string } }>(
     "/v1/agents/:agent/sessions",
     async (request): Promise<Page<SessionSummary>> => {
+      assertPercentEncoded(request);
       const { limit, cursor, status, prefix } = parse(listQuery, request.query, "query");
       const { agent } = request.params;
       const agentPath = agentPathOf(addressOf({ tenant: request.tenant, agent, sessionId: "-" }, config.limits));
