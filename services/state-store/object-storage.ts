@@ -40,9 +40,10 @@ async function s3Storage(settings: Extract<Config["storage"], { kind: "s3" }>): 
     const { code } = error as { code?: string };
     // Another state-store made it first.
     if (code !== "BucketAlreadyOwnedByYou") {
+      const advice = "check storage.url, storage.region, storage.accessKey and storage.secretKey";
       throw new DormouseError(
         "invalid_config",
-        `cannot use the bucket ${bucket} at ${url.host}: ${messageOf(error) || code}`,
+        `cannot use the bucket ${bucket} at ${url.host} (${messageOf(error) || code}): ${advice}`,
       );
     }
   }
