@@ -41,6 +41,7 @@ async function follow(strand: Strand, call: Call): Promise<Response> {
 function describe(response: Response, url: string, wasRedirected: boolean): Response {
   const clone = (): Response => describe(Response.prototype.clone.call(response), url, wasRedirected);
   return Object.defineProperties(response, {
+    type: { value: "basic" },
     url: { value: url },
     redirected: { value: wasRedirected },
     clone: { value: clone, writable: true },
@@ -75,7 +76,7 @@ function exchange(strand: Strand, request: HttpRequest, signal: Call["signal"]):
         body = controller;
       };
       if (BODILESS.has(head.status) || request.method === "HEAD") resolve(new Response(null, head));
-      else if (done) resolve(new Response((data as Uint8Array<ArrayBuffer> | undefined) ?? "", head));
+      else if (done) resolve(new Response((data as Uint8Array<ArrayBuffer> | undefined) ?? new Uint8Array(), head));
       else resolve(new Response(new ReadableStream({ start, cancel: () => abort() }), head));
     };
 

@@ -4,6 +4,8 @@ import { type Limits, overLimit } from "../protocol/limits.ts";
 import { LimitError } from "./errors.ts";
 
 const MAX_HEADER_CHARACTERS = 64 * 1024;
+/** As Node's `fetch` sends. Some APIs refuse a request that has no user agent. */
+const DEFAULT_HEADERS = Object.entries({ accept: "*/*", "user-agent": "node" });
 const PLAIN_METHOD = /^(?:GET|HEAD|POST|PUT|PATCH|DELETE)$/;
 
 export interface Call {
@@ -13,6 +15,11 @@ export interface Call {
   signal: AbortSignal | null | undefined;
   redirect: RequestInit["redirect"];
 }
+
+const withDefaults = (headers: Headers): HttpRequest["headers"] => [
+  ...headers,
+  ...DEFAULT_HEADERS.filter(([name]) => !headers.has(name)),
+];
 
 /** Reads the arguments of `fetch`. */
 export function callOf(input: string | URL | Request, init: RequestInit = {}): Call {
@@ -25,13 +32,13 @@ export function callOf(input: string | URL | Request, init: RequestInit = {}): C
     const request = {
       method,
       url: urlOf(input),
-      headers: [...headers],
+      headers: withDefaults(headers),
       body: body == null ? undefined : Buffer.from(body),
     };
     return { request, method, signal, redirect };
   }
   const full = new Request(input, init);
-  const head = { method: full.method, url: urlOf(full.url), headers: [...full.headers] };
+  const head = { method: full.method, url: urlOf(full.url), headers: withDefaults(full.headers) };
   const request = full.body ? full.arrayBuffer().then((bytes) => ({ ...head, body: new Uint8Array(bytes) })) : head;
   // A Request's own signal stops following its source once the Request is collected.
   const source = signal ?? (input instanceof Request ? input.signal : undefined);
