@@ -22,7 +22,13 @@ export async function journaledFetch(input: string | URL | Request, init?: Reque
   if (/^(?:data|blob):/i.test(input instanceof Request ? input.url : String(input))) return real.fetch(input, init);
   const call = callOf(input, init);
   const response = follow(strand, call);
-  return writes(call.method) ? strand.exchanges.protect(response) : response;
+  try {
+    return await (writes(call.method) ? strand.exchanges.protect(response) : response);
+  } catch (error) {
+    // It was made as a part arrived, where the stack has none of the agent's frames.
+    if (error instanceof Error && error !== call.signal?.reason) Error.captureStackTrace(error);
+    throw error;
+  }
 }
 
 async function follow(strand: Strand, call: Call): Promise<Response> {
