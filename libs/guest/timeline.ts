@@ -55,7 +55,7 @@ export class Timeline {
   #effectCount = 0;
   #unsent: GuestRecord[] = [];
   #receivers: Map<string, (delivery: Delivery) => void> | undefined;
-  #heldBack: { action: () => void; surprise: string | undefined }[] = [];
+  #heldBack: { action: () => void; surprise?: string; due?: number }[] = [];
   #playing = false;
   #stall: NodeJS.Timeout | undefined;
   readonly #closers = new Set<() => void>();
@@ -96,6 +96,12 @@ export class Timeline {
     }
     this.#heldBack.push({ action, surprise });
     if (surprise) this.nudge();
+  }
+
+  /** Has `start` set a real timer: now, or when the replay is over and for what is then left until `due`. */
+  startTimer(delay: number, due: number, start: (left: number) => void): void {
+    if (this.live) start(delay);
+    else this.#heldBack.push({ due, action: () => start(Math.min(delay, Math.max(0, due - real.now()))) });
   }
 
   /** Sends a message to the node, after every record that is needed to get to it again. */
@@ -195,7 +201,9 @@ export class Timeline {
   #goLive(): void {
     this.live = true;
     this.#receivers = undefined;
-    for (const { action } of this.#heldBack.splice(0)) if (!this.closed) action();
+    // Timers that are overdue fire in the order in which they are set.
+    const actions = this.#heldBack.splice(0).sort((a, b) => (a.due ?? 0) - (b.due ?? 0));
+    for (const { action } of actions) if (!this.closed) action();
   }
 
   #noteClock(scope: Scope, tape: Tape): void {

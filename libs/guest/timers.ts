@@ -44,7 +44,6 @@ class Timer {
     this.#forget = timeline.onClose(() => this.close());
     const timer = inStep ? 0 : ++timeline.timerCount;
     const delay = this.#delay;
-    const due = delay === undefined || inStep ? undefined : this.#strand.now() + delay;
     const ifCurrent = (action: () => void) => (): void => {
       if (this.#setting === setting) action();
     };
@@ -56,14 +55,14 @@ class Timer {
       { type: "fired", timer },
       ifCurrent(() => this.#fire()),
     );
-    timeline.whenLive(
-      ifCurrent(() => {
-        if (delay === undefined) return timeline.later(fireLive);
-        // After a recovery, only what is left of the delay.
-        const left = due === undefined ? delay : Math.min(delay, Math.max(0, due - real.now()));
-        this.#handle = real.setTimeout(fireLive, left);
-      }),
-    );
+    if (delay === undefined) {
+      timeline.whenLive(ifCurrent(() => timeline.later(fireLive)));
+    } else {
+      // A step only runs live, so it need not read the clock.
+      timeline.startTimer(delay, inStep ? 0 : this.#strand.now() + delay, (left) => {
+        if (this.#setting === setting) this.#handle = real.setTimeout(fireLive, left);
+      });
+    }
     return this;
   }
 
