@@ -1,5 +1,5 @@
 import type { HttpRequest } from "../protocol/guest.ts";
-import type { Requested, ResponsePart } from "../protocol/records.ts";
+import type { ResponsePart } from "../protocol/records.ts";
 import { listIn } from "../session/replay.ts";
 import { describeRequest, type Origin, type Timeline } from "./timeline.ts";
 
@@ -37,23 +37,20 @@ export class Exchanges {
     timeline.countEffect();
     const recorded = timeline.replay.claimRequest(scope, hash);
     if (!recorded) this.beforeRequest();
-    const skipped: Requested | undefined =
-      !recorded && writes && scope ? timeline.replay.unclaimedUnsafeIn(scope) : undefined;
-    if (skipped) timeline.diverge(describeRequest(skipped), `asks for a different ${describeRequest(request)}`);
 
     const effect = recorded?.effect ?? timeline.replay.nextEffect++;
     const exchange: Exchange = { inStep: scope !== "", onPart, scheduled: 0 };
     this.#open.set(effect, exchange);
     timeline.expect({ type: "seen", effect }, () => this.#deliver(effect));
-    timeline.whenLive(
-      () => {
-        if (!this.#open.has(effect)) return;
-        // The node ignores a request that it is already making, and repeats one that an earlier node left.
-        if (!this.#parts(effect).at(-1)?.done) timeline.report({ type: "fetch", effect, scope, hash, request }, origin);
-        this.#schedule(effect);
-      },
-      recorded ? undefined : `asks for a different ${describeRequest(request)}`,
-    );
+    const send = (): void => {
+      if (!this.#open.has(effect)) return;
+      // The node ignores a request that it is already making, and repeats one that an earlier node left.
+      if (!this.#parts(effect).at(-1)?.done) timeline.report({ type: "fetch", effect, scope, hash, request }, origin);
+      this.#schedule(effect);
+    };
+    const surprise = recorded ? undefined : `asks for a different ${describeRequest(request)}`;
+    if (surprise && writes && scope) timeline.whenCaughtUp(scope, send, surprise);
+    else timeline.whenLive(send, surprise);
     return () => {
       if (this.#open.delete(effect)) timeline.whenLive(() => timeline.report({ type: "abort", effect }, origin));
     };

@@ -153,9 +153,21 @@ export class Timeline {
     });
   }
 
-  diverge(expected: string, actual: string): void {
-    const message = `the replay has diverged: the journal has ${expected}, but the code ${actual}`;
-    this.fail({ code: "diverged", name: "DivergenceError", message });
+  /**
+   * Runs a step's new write unless the step has left out a recorded one. A step's responses are not replayed in
+   * order, so one of its branches may be ahead of another, which gets a moment to catch up.
+   */
+  whenCaughtUp(step: Scope, action: () => void, surprise: string): void {
+    if (!this.replay.unclaimedUnsafeIn(step)) {
+      action();
+      return;
+    }
+    const decide = (): void => {
+      const skipped = this.replay.unclaimedUnsafeIn(step);
+      if (skipped) this.#diverge(describeRequest(skipped), surprise);
+      else action();
+    };
+    real.setTimeout(() => this.later(decide), STALL_AFTER_SURPRISE_MS);
   }
 
   /** Gives a function that takes `closer` back. */
@@ -193,9 +205,14 @@ export class Timeline {
   #waitFor(expected: string): void {
     const surprise = this.#heldBack.find((held) => held.surprise)?.surprise;
     this.#stall = real.setTimeout(
-      () => this.diverge(expected, surprise ?? "does not get to it"),
+      () => this.#diverge(expected, surprise ?? "does not get to it"),
       surprise ? STALL_AFTER_SURPRISE_MS : STALL_MS,
     );
+  }
+
+  #diverge(expected: string, actual: string): void {
+    const message = `the replay has diverged: the journal has ${expected}, but the code ${actual}`;
+    this.fail({ code: "diverged", name: "DivergenceError", message });
   }
 
   #goLive(): void {
