@@ -6,6 +6,7 @@ import { taskErrorOf } from "./errors.ts";
 import { journaledFetch } from "./fetch.ts";
 import { installConsole } from "./log.ts";
 import { cryptoRandomness, installRandomness } from "./random.ts";
+import { real } from "./real.ts";
 import { timeoutSignal, timerPromises, timers } from "./timers.ts";
 
 const nodeRequire = createRequire("/");
@@ -29,6 +30,17 @@ function failCurrentTurn(thrown: unknown): void {
   currentStrand()?.timeline.fail(taskErrorOf(thrown));
 }
 
+/** Node has left a microtask's context by the time that it reports its error. */
+function queueInTurn(task: () => void): void {
+  real.queueMicrotask(() => {
+    try {
+      task();
+    } catch (thrown) {
+      failCurrentTurn(thrown);
+    }
+  });
+}
+
 /** Makes everything that ordinary code can observe either journaled or repeatable. */
 export function installEnvironment(): void {
   // Node loads its fetch classes on first use, and that must not read some turn's clock or dice.
@@ -37,7 +49,7 @@ export function installEnvironment(): void {
   installRandomness();
   installConsole();
   releaseStoragesWithTurns();
-  Object.assign(globalThis, timers, { fetch: journaledFetch });
+  Object.assign(globalThis, timers, { fetch: journaledFetch, queueMicrotask: queueInTurn });
   AbortSignal.timeout = timeoutSignal;
   Object.assign(process, {
     getBuiltinModule: (name: string) => (isBuiltin(name) ? agentRequire(name) : undefined),

@@ -8,5 +8,6 @@ export const real = {
   clearTimeout,
   setInterval,
   setImmediate,
+  queueMicrotask,
   exit: process.exit.bind(process),
 };
