@@ -42,12 +42,13 @@ export class GuestLink {
     const reader = new FrameReader({ messageBytes: MESSAGE_BYTES, attachmentBytes });
     sandbox.channel.on("data", (chunk: Buffer) => {
       const messages: FromGuest[] = [];
-      this.#silentPulses = 0;
       try {
         if (!this.#verdict) reader.read(chunk, (message) => messages.push(fromGuest.parse(message)));
       } catch (error) {
         this.#kill("crash", `broke the protocol (${messageOf(error).replace(/\s+/g, " ").slice(0, 200)})`);
       }
+      // Mere bytes are no sign of life: a frame that never ends would swallow every turn's messages.
+      if (messages.length > 0) this.#silentPulses = 0;
       for (const message of messages) this.onMessage(message);
     });
     this.exited = sandbox.exited.then((exit) => this.#deathOf(exit));
