@@ -48,6 +48,8 @@ export class Leases {
   async stop(): Promise<void> {
     this.#stopped = true;
     await this.#running;
+    // The last round may have begun before the stop, and renewed them.
+    await this.#round();
   }
 
   async #round(): Promise<void> {
@@ -68,12 +70,12 @@ export class Leases {
   }
 
   async #hold(partition: number, wanted: boolean): Promise<void> {
-    if (!wanted && this.#epochs[partition] === 0) return;
+    const { scheduler } = this.#options;
+    const epoch = this.#epochs[partition] as number;
+    if (!wanted && epoch === 0) return;
     if (!wanted) this.#set(partition, 0);
-    this.#set(
-      partition,
-      await this.#lease<number>(partitionPrefix(partition), this.#options.scheduler, wanted ? LEASE_MS : 0),
-    );
+    const duration = wanted ? LEASE_MS : 0;
+    this.#set(partition, await this.#lease<number>(partitionPrefix(partition), scheduler, duration, epoch));
   }
 
   #set(partition: number, epoch: number): void {

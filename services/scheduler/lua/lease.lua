@@ -1,4 +1,5 @@
--- Takes, renews or gives up a partition's lease. ARGV: scheduler, milliseconds to hold it for (0 gives it up).
+-- Takes, renews or gives up a partition's lease. ARGV: scheduler, milliseconds to hold it for (0 gives it up),
+-- the epoch that the scheduler is working under (0 for none).
 -- Gives the lease's epoch if this scheduler now holds it, and otherwise 0.
 local key, scheduler, duration = KEYS[1] .. 'lease', ARGV[1], tonumber(ARGV[2])
 local time = redis.call('TIME')
@@ -6,8 +7,10 @@ local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local lease = redis.call('HMGET', key, 'holder', 'epoch', 'until')
 local epoch = tonumber(lease[2]) or 0
 
-if lease[1] ~= scheduler then
-  if duration == 0 or (tonumber(lease[3]) or 0) > now then return 0 end
+local own = lease[1] == scheduler
+if not own and (duration == 0 or (tonumber(lease[3]) or 0) > now) then return 0 end
+-- Dispatches are numbered within an epoch, so a scheduler that starts on the partition afresh needs a new one.
+if not own or epoch ~= tonumber(ARGV[3]) then
   -- Made from the time, so that it rises even if a failover has lost the last one.
   epoch = math.max(epoch + 1, now)
 end
