@@ -83,19 +83,21 @@ export class Partition {
     this.#recovering = false;
   }
 
-  #handle(event: DispatcherEvent<Item>): void {
+  /** `fromNode`: the event is a node's answer. The state-store, which answers when there is none, sends no results. */
+  #handle(event: DispatcherEvent<Item>, fromNode = false): void {
     if (this.#stopped) return;
+    const { settlement } = this.#shared;
     for (const command of this.#dispatcher.handle(event)) {
       if (command.type === "send") this.#send(command.node, command.dispatch);
       else
-        this.#shared.settlement.settle(command.item.delivery, command.verdict, command.item.task.waiter !== undefined);
+        settlement.settle(command.item.delivery, command.verdict, fromNode && command.item.task.waiter !== undefined);
     }
   }
 
   #send(node: string | undefined, dispatch: Dispatch): void {
     const { calls, store } = this.#shared;
     const answered = (answer: DispatchAnswer): void => {
-      this.#handle({ type: "answer", dispatch, answer });
+      this.#handle({ type: "answer", dispatch, answer }, node !== undefined);
       if ("verdicts" in answer) return;
       this.#retry ??= setTimeout(() => {
         this.#retry = undefined;
