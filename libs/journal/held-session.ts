@@ -37,6 +37,8 @@ export class HeldSession {
   readonly store: SessionStore;
   readonly closed: Promise<void>;
   host: TurnHost | undefined;
+  /** It was dropped after an error, so the store may still show this process as its holder. */
+  failed = false;
   #isClosed = false;
   #onClosed: () => void = () => {};
   readonly #clock: CommitClock;
@@ -77,7 +79,9 @@ export class HeldSession {
   }
 
   fail(err: unknown): void {
-    if (!this.#isClosed) this.#log.error({ err, address: this.address }, "dropping a session after an error");
+    if (this.#isClosed) return;
+    this.#log.error({ err, address: this.address }, "dropping a session after an error");
+    this.failed = true;
     this.abandon();
   }
 

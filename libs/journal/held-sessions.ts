@@ -14,6 +14,7 @@ import { loadFold, type SessionStore } from "./load.ts";
 /** How long a dispatch waits for its session to finish opening or closing before its scheduler is told to ask again. */
 const SETTLE_MS = 1000;
 const LOAD_PATIENCE_MS = 10_000;
+const REOPEN_MS = 1000;
 const RETRY: DispatchAnswer = { retry: true };
 
 export interface HeldSessionsOptions {
@@ -34,6 +35,7 @@ export class HeldSessions {
   readonly #clock = new CommitClock();
   readonly #held = new Map<Address, HeldSession>();
   readonly #opening = new Map<Address, Promise<unknown>>();
+  readonly #toReopen = new Set<Address>();
   #attempts = 0;
   #draining = false;
 
@@ -79,6 +81,16 @@ export class HeldSessions {
     return session ? (session.core.closing ? session.closed : undefined) : this.#opening.get(address);
   }
 
+  /** While a live node has a session's lock no scheduler wakes it, so its unfinished tasks would wait for good. */
+  async #reopen(address: Address): Promise<void> {
+    if (this.#toReopen.has(address)) return;
+    this.#toReopen.add(address);
+    await sleep(REOPEN_MS);
+    this.#toReopen.delete(address);
+    if (this.#draining || this.#held.has(address)) return;
+    if ("retry" in (await this.dispatch({ address, lease: 0, id: 0, tasks: [] }))) void this.#reopen(address);
+  }
+
   /**
    * A failure may leave the lock taken with no session in memory. That is harmless: the scheduler is sent here
    * again, and a session with unfinished tasks counts as unplaced until somebody commits to it.
@@ -100,7 +112,10 @@ export class HeldSessions {
       const session = new HeldSession({ address, fence, core, store, clock: this.#clock, log });
       session.host = hostFor?.(session);
       this.#held.set(address, session);
-      void session.closed.then(() => this.#held.delete(address));
+      void session.closed.then(() => {
+        this.#held.delete(address);
+        if (session.failed && hostFor) void this.#reopen(address);
+      });
       const answer = session.dispatch(dispatch, lock.allNew);
       if (this.#draining) session.handle({ type: "drain" });
       return { answer };
