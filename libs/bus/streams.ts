@@ -8,6 +8,7 @@ import {
   type StreamConfig,
 } from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
+import type { Logger } from "pino";
 import type { Config } from "../platform/config.ts";
 import { DormouseError, messageOf } from "../protocol/errors.ts";
 import { publicSubjects, STREAMS } from "../protocol/subjects.ts";
@@ -15,6 +16,7 @@ import type { Bus } from "./bus.ts";
 
 const ANY_ADDRESS = "*.*.*";
 const API_TIMEOUT_MS = 3000;
+const RETRY_MS = 1000;
 /** Long enough for the outbox to be swept after a crash. The server keeps every id in memory for this long. */
 const DUPLICATE_WINDOW_MS = 30_000;
 const LIFECYCLE_SHARE = 8;
@@ -59,7 +61,22 @@ function streamsOf({ partitions, streams }: Config): Stream[] {
   ];
 }
 
-export async function ensureStreams(bus: Bus, config: Config): Promise<void> {
+/** Makes the streams now, and again whenever NATS comes back, which may be without its data. */
+export async function keepStreams(bus: Bus, config: Config, log: Logger): Promise<void> {
+  let again: NodeJS.Timeout | undefined;
+  const check = (): void => {
+    if (!bus.connected) return;
+    ensureStreams(bus, config).catch((error) => {
+      log.warn(messageOf(error));
+      clearTimeout(again);
+      again = setTimeout(check, RETRY_MS);
+    });
+  };
+  bus.onConnectionChange(check);
+  await ensureStreams(bus, config);
+}
+
+async function ensureStreams(bus: Bus, config: Config): Promise<void> {
   const { streams } = await streamManagerOf(bus);
   for (const stream of streamsOf(config)) {
     try {

@@ -1,6 +1,6 @@
 import { serve } from "../../libs/bus/calls.ts";
 import { StreamWriter } from "../../libs/bus/stream-writer.ts";
-import { ensureStreams } from "../../libs/bus/streams.ts";
+import { keepStreams } from "../../libs/bus/streams.ts";
 import { HeldSessions } from "../../libs/journal/held-sessions.ts";
 import type { SessionStore } from "../../libs/journal/load.ts";
 import { connectRedis, watchWatermark } from "../../libs/platform/redis.ts";
@@ -22,11 +22,7 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
   const storage = await openStorage(config.storage);
   const redis = await connectRedis(config.redisUrl, log);
   await fixPartitions(redis, partitions);
-  await ensureStreams(bus, config);
-  // NATS may come back without its data. Nothing accepted is lost with it.
-  bus.onConnectionChange((connected) => {
-    if (connected) ensureStreams(bus, config).catch((err) => log.error({ err }, "could not check the streams"));
-  });
+  await keepStreams(bus, config, log);
 
   const scripts = new Scripts(redis, partitions);
   const isFull = await watchWatermark(redis, config.redisWatermark);
