@@ -5,6 +5,8 @@ import { DormouseError, messageOf } from "../protocol/errors.ts";
 import { FORMAT_VERSION } from "../protocol/subjects.ts";
 
 const WATERMARK_POLL_MS = 200;
+/** A server that owes an answer for this long counts as away. TCP alone takes minutes to notice a host that is gone. */
+const SILENCE_MS = 5000;
 const OLDEST_MAJOR_VERSION = 7;
 const REQUIRED_SETTINGS = {
   appendonly: "yes",
@@ -30,6 +32,7 @@ export async function connectRedis(url: string, log: Logger): Promise<Redis> {
     maxRetriesPerRequest: 0,
     retryStrategy: () => 100,
     maxLoadingRetryTime: 100,
+    socketTimeout: SILENCE_MS,
   });
   const { host } = new URL(url);
   let up = true;
