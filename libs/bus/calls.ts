@@ -7,7 +7,7 @@ import { Pending } from "./pending.ts";
 
 const DEFAULT_TIMEOUT_MS = 1500;
 const MAX_CALLS_SERVED = 20_000;
-export const NO_RESPONDERS = 503;
+const NO_RESPONDERS = 503;
 
 type Request = [id: number, method: string, argument: unknown];
 type Response = [id: number, result: unknown, refusal?: Refusal];

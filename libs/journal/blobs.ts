@@ -20,7 +20,7 @@ async function forEachChunk(size: number, move: (index: number) => Promise<void>
   await Promise.all(Array.from({ length: Math.min(WINDOW, count) }, lane));
 }
 
-export const chunkOf = (bytes: Uint8Array, index: number): Uint8Array =>
+const chunkOf = (bytes: Uint8Array, index: number): Uint8Array =>
   bytes.subarray(index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES);
 
 export async function joinChunks(
