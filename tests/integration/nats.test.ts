@@ -268,7 +268,11 @@ test("the manual's permissions let a tenant work, and keep it to its own subject
   const result = await (await streams.consumers.get(RESULTS, "default")).next();
   expect([result.json().output, await result.ackAck(TIMEOUT)]).toEqual(["allowed", true]);
 
-  for (const subject of ["dormouse.submit.acme.probe.YQ", "dormouse.blobs.get.acme.probe.YQ.b.0"])
-    await expect(tenant.request(subject, "", TIMEOUT)).rejects.toThrow(/permissions violation/i);
+  // The server checks the subject that its mapping gives.
+  const statuses = tenant.status()[Symbol.asyncIterator]();
+  tenant.publish("dormouse.submit.acme.probe.YQ");
+  expect((await statuses.next()).value.error.message).toMatch(/permissions violation.*dormouse\.tasks\.\d+\.acme/i);
+  const blob = tenant.request("dormouse.blobs.get.acme.probe.YQ.b.0", "", TIMEOUT);
+  await expect(blob).rejects.toThrow(/permissions violation/i);
   expect(String(await tenant.subscribe("dormouse.results.acme.>").closed)).toMatch(/permissions violation/i);
 });
