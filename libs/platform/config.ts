@@ -1,6 +1,7 @@
 import { resolve } from "node:path";
 import { DormouseError } from "../protocol/errors.ts";
 import type { Limits } from "../protocol/limits.ts";
+import { type ModelSettings, modelSettingsOf } from "./config-models.ts";
 import { SETTINGS, type Values } from "./settings.ts";
 import { readSettings, type Sources, type Written } from "./settings-sources.ts";
 
@@ -13,6 +14,8 @@ export interface Config {
     | { kind: "folder"; path: string };
   /** API key to tenant. */
   apiKeys: Map<string, string>;
+  /** What agents' secrets are encrypted with. Only the state-store needs it. */
+  secretsKey?: string;
   /** The address that the gateway and the health endpoints listen on. */
   host: string;
   /** The gateway's port. */
@@ -38,6 +41,9 @@ export interface Config {
     minIdle: number;
     maxTotal: number;
   };
+  models: ModelSettings;
+  /** In tokens; 0 is no budget. */
+  budgets: { taskTokens: number; sessionTokens: number; tenantTokensPerDay: number };
 }
 
 /** The tenant of `apiKey`. */
@@ -83,7 +89,7 @@ function tenantsByKey({ apiKey, apiKeys = [] }: Values, written: Written): Confi
   return tenants;
 }
 
-export function configOf(written: Written, cwd = process.cwd()): Config {
+export function configOf(written: Written, { env = process.env, cwd = process.cwd() }: Sources): Config {
   const values = valuesOf(written);
   const { apiKey: _, ...rest } = values;
   const { minIdle, maxTotal } = values.sandbox;
@@ -94,8 +100,9 @@ export function configOf(written: Written, cwd = process.cwd()): Config {
     storage: storageOf(values.storage, written, cwd),
     apiKeys: tenantsByKey(values, written),
     sandbox: { ...values.sandbox, minIdle: Math.min(minIdle, maxTotal) },
+    models: modelSettingsOf(values.models, env),
   };
 }
 
 /** The settings from flags, then `DORMOUSE_*` variables, then `dormouse.config.json`, then the defaults. */
-export const loadConfig = (sources: Sources = {}): Config => configOf(readSettings(sources), sources.cwd);
+export const loadConfig = (sources: Sources = {}): Config => configOf(readSettings(sources), sources);

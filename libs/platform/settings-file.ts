@@ -23,9 +23,27 @@ function readText(file: string): string {
 /** The values in a JSON file, under their dotted names. `JSON.parse` would not do: its errors quote the file. */
 export function readSettingsFile(file: string): FileEntry[] {
   const entries = new Map<string, FileEntry>();
+  function add(entry: FileEntry): void {
+    const earlier = entries.get(entry.name);
+    if (earlier) throw refuse(`${entry.name} is set twice, at ${earlier.source} and ${entry.source}: remove one`);
+    entries.set(entry.name, entry);
+  }
+
+  const json = readText(file);
+  /** The structured setting that is being passed over, to be kept as text. */
+  let open: { name: string; source: string; start: number } | undefined;
   visit(
-    readText(file),
+    json,
     {
+      onObjectBegin(start, _length, line, _column, pathOf) {
+        const name = pathOf().join(".");
+        if (settingNamed(name)?.kind.structured) open = { name, source: `${file}:${line + 1}`, start };
+        return !open;
+      },
+      onObjectEnd(offset) {
+        if (open) add({ name: open.name, source: open.source, text: json.slice(open.start, offset + 1) });
+        open = undefined;
+      },
       onLiteralValue(value, _offset, _length, line, _column, pathOf) {
         const path = pathOf();
         const source = `${file}:${line + 1}`;
@@ -37,8 +55,7 @@ export function readSettingsFile(file: string): FileEntry[] {
         if (outer && !listed) throw refuse(`${outer.name} (from ${source}) is not one value: write ${outer.kind.form}`);
         const earlier = entries.get(name);
         if (earlier && listed) earlier.text += `,${value}`;
-        else if (earlier) throw refuse(`${name} is set twice, at ${earlier.source} and ${source}: remove one`);
-        else entries.set(name, { name, text: String(value ?? ""), source });
+        else add({ name, text: String(value ?? ""), source });
       },
       onError(code, _offset, _length, line, column) {
         const problem = printParseErrorCode(code).replace(/\B(?=[A-Z])/g, " ");

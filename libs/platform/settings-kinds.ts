@@ -9,6 +9,10 @@ export interface Kind<Value> {
   form: string;
   /** Gives `undefined` for text that does not have the form. */
   parse(text: string): Value | undefined;
+  /** Which part of such text is at fault, where the form does not make that plain. */
+  explain?(text: string): string | undefined;
+  /** Its text is a JSON object, which the file holds as one. */
+  structured?: true;
 }
 
 const UNIT_BYTES: Record<string, number> = {
@@ -84,6 +88,12 @@ export const apiKey: Kind<string> = {
   placeholder: "key",
   form: "printable ASCII without spaces or commas",
   parse: (value) => (API_KEY.test(value) ? value : undefined),
+};
+
+export const longKey: Kind<string> = {
+  placeholder: "key",
+  form: "at least 32 characters, as from `openssl rand -base64 32`",
+  parse: (value) => (value.length >= 32 ? value : undefined),
 };
 
 export const tenantKeys: Kind<{ tenant: string; key: string }[]> = {

@@ -57,7 +57,8 @@ export function readSettings({ flags = {}, env = process.env, cwd = process.cwd(
     const value = kind.parse(text);
     if (value === undefined) {
       const problem = secret ? "is not valid" : `cannot be ${JSON.stringify(text)}`;
-      throw new DormouseError("invalid_config", `${name} (from ${source}) ${problem}: write ${kind.form}`);
+      const fix = kind.explain ? `${kind.explain(text)}; write` : "write";
+      throw new DormouseError("invalid_config", `${name} (from ${source}) ${problem}: ${fix} ${kind.form}`);
     }
     written.set(name, { text, value, source });
   }

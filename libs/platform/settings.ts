@@ -2,7 +2,20 @@
 
 import type { ServiceName } from "../protocol/api.ts";
 import { DEFAULT_LIMITS, type Limits } from "../protocol/limits.ts";
-import { apiKey, decimal, duration, integer, type Kind, oneOf, size, tenantKeys, text, url } from "./settings-kinds.ts";
+import {
+  apiKey,
+  decimal,
+  duration,
+  integer,
+  type Kind,
+  longKey,
+  oneOf,
+  size,
+  tenantKeys,
+  text,
+  url,
+} from "./settings-kinds.ts";
+import { aliases, providers } from "./settings-models.ts";
 
 interface Declared<Value> {
   kind: Kind<Value>;
@@ -50,6 +63,7 @@ const TABLE = {
   },
   apiKey: { kind: apiKey, secret: true, only: ["gateway"] },
   apiKeys: { kind: tenantKeys, secret: true, only: ["gateway"] },
+  secretsKey: { kind: longKey, secret: true, only: ["state-store"] },
   host: { kind: text, default: "127.0.0.1" },
   port: { kind: integer(0, 65_535), default: "7070" },
   healthPort: { kind: integer(0, 65_535), default: "0" },
@@ -75,6 +89,22 @@ const TABLE = {
     diskBytes: { kind: size, default: "64MiB" },
     minIdle: { kind: integer(0), default: "2" },
     maxTotal: { kind: integer(1), default: "20" },
+  },
+  models: {
+    providers: { kind: providers, secret: true, only: ["pool-manager"] },
+    aliases: { kind: aliases, only: ["pool-manager"] },
+    default: { kind: text, only: ["pool-manager"] },
+    firstByteTimeoutMs: { kind: duration("1ms", "24h"), default: "5m" },
+    unstreamedTimeoutMs: { kind: duration("1ms", "24h"), default: "10m" },
+    idleTimeoutMs: { kind: duration("1ms", "24h"), default: "5m" },
+    retries: { kind: integer(0, 100), default: "3" },
+    backoffMs: { kind: duration("1ms", "1h"), default: "500ms" },
+    maxWaitMs: { kind: duration("0s", "1h"), default: "60s" },
+  },
+  budgets: {
+    taskTokens: { kind: integer(0), default: "10000000" },
+    sessionTokens: { kind: integer(0), default: "0" },
+    tenantTokensPerDay: { kind: integer(0), default: "0" },
   },
 } satisfies Group;
 
