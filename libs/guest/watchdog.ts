@@ -1,12 +1,13 @@
 import { Worker } from "node:worker_threads";
-import { STACK_MARK } from "../protocol/guest.ts";
+import { BUNDLE_FILE, STACK_MARK } from "../protocol/guest.ts";
 import { real } from "./real.ts";
 
-const BEAT_MS = 50;
+const BEAT_MS = 10;
+const START_TIMEOUT_MS = 2000;
 
 /** Runs in a thread of its own, from its source text, so it can use nothing from this module. */
 function watch(load: NodeJS.Require): void {
-  const { beats, beatMs, mark } = load("node:worker_threads").workerData;
+  const { beats, beatMs, mark, bundleFile } = load("node:worker_threads").workerData;
   const session: import("node:inspector").Session = new (load("node:inspector").Session)();
   const files = new Map<string, string>();
   session.connectToMainThread();
@@ -16,7 +17,9 @@ function watch(load: NodeJS.Require): void {
       const place = `${files.get(location.scriptId)}:${location.lineNumber + 1}:${(location.columnNumber ?? 0) + 1}`;
       return `    at ${functionName.slice(0, 60) || "<anonymous>"} (${place})`;
     });
-    load("node:fs").writeSync(2, `\n${mark}${JSON.stringify(frames.join("\n"))}\n`);
+    const stack = frames.join("\n");
+    // Between two microtasks, none of the agent's code is on the stack.
+    if (stack.includes(bundleFile)) load("node:fs").writeSync(2, `\n${mark}${JSON.stringify(stack)}\n`);
     session.post("Debugger.resume");
   });
   let seen = -1;
@@ -28,6 +31,8 @@ function watch(load: NodeJS.Require): void {
     }
     seen = beat;
   }, beatMs * 2);
+  Atomics.add(beats as Int32Array, 0, 1);
+  Atomics.notify(beats as Int32Array, 0);
 }
 
 /**
@@ -37,6 +42,8 @@ function watch(load: NodeJS.Require): void {
 export function startWatchdog(): void {
   const beats = new Int32Array(new SharedArrayBuffer(4));
   real.setInterval(() => Atomics.add(beats, 0, 1), BEAT_MS);
-  const workerData = { beats, beatMs: BEAT_MS, mark: STACK_MARK };
+  const workerData = { beats, beatMs: BEAT_MS, mark: STACK_MARK, bundleFile: BUNDLE_FILE };
   new Worker(`(${watch})(require)`, { eval: true, workerData, stdout: true, stderr: true });
+  // A turn can fill its memory in less time than a thread takes to start.
+  Atomics.wait(beats, 0, 0, START_TIMEOUT_MS);
 }
