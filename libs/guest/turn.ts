@@ -4,7 +4,7 @@ import type { RunTurn, TurnEnd, TurnMessage } from "../protocol/guest.ts";
 import type { Limits } from "../protocol/limits.ts";
 import type { ResponsePart } from "../protocol/records.ts";
 import { describeIssues } from "../protocol/schema-issues.ts";
-import { decodeValue } from "../state/value.ts";
+import { checkValue, decodeValue } from "../state/value.ts";
 import type { Bundle } from "./bundle.ts";
 import { TurnContext } from "./context.ts";
 import { within } from "./current.ts";
@@ -54,6 +54,8 @@ export class Turn {
       const agent = bundle.evaluate();
       this.#state.initialise(() => (agent.state ? agent.state() : {}));
       const sent = decodeInput(run.input);
+      // Nothing else has looked inside an input that was uploaded as a blob.
+      checkValue(sent, "input", timeline.limits.nesting);
       const input = agent.input ? await checkInput(agent.input, sent) : sent;
       const context = new TurnContext(run, this.#strand, this.#state, () => {
         this.#hibernate = true;
