@@ -1,7 +1,16 @@
 import { spawn } from "node:child_process";
 import { randomBytes, randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, mkdtempSync, readdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
@@ -10,6 +19,7 @@ import { buffer } from "node:stream/consumers";
 import { buildSync } from "esbuild";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { ensureProgram } from "../local/programs.ts";
+import { ownCgroupPrefix } from "./bubblewrap/cgroup.ts";
 import { findCgroupParents } from "./bubblewrap/cgroup-parents.ts";
 import { BubblewrapDriver } from "./bubblewrap/driver.ts";
 import { runtimeBinds } from "./bubblewrap/runtime.ts";
@@ -251,7 +261,7 @@ describe.each(DRIVERS)("the %s driver", (_name, subject) => {
     }
   });
 
-  test("dies with its node, and the next node removes what it held", async () => {
+  test("dies with its node, and what it held is released", async () => {
     const marker = randomUUID();
     const neighbour = await start("");
     await answerOf(neighbour);
@@ -260,8 +270,8 @@ describe.each(DRIVERS)("the %s driver", (_name, subject) => {
     node.kill("SIGKILL");
     await exited;
     await expect.poll(() => hostProcessesWith(marker), PATIENCE).toEqual([]);
+    await expect.poll(() => cgroupsOf(id), PATIENCE).toEqual([]);
     await driver.prepare();
-    expect(cgroupsOf(id)).toEqual([]);
     neighbour.destroy();
     expect(await neighbour.exited).toMatchObject({ cause: "destroyed" });
   });
@@ -272,7 +282,16 @@ describe.each(DRIVERS)("the %s driver", (_name, subject) => {
 });
 
 describe("bubblewrap in particular", () => {
-  const { start, ask } = useDriver(BUBBLEWRAP);
+  const { driver, start, ask } = useDriver(BUBBLEWRAP);
+
+  test("removes the cgroups that a dead node's janitor missed", async () => {
+    const id = randomUUID();
+    // Our pid with another start time: a node that had the pid before us.
+    const name = ownCgroupPrefix().replace(/\d+-$/, `1-${id}`);
+    for (const { path } of cgroupParents) mkdirSync(join(path, name));
+    await driver.prepare();
+    expect(cgroupsOf(id)).toEqual([]);
+  });
 
   test("binds Node and no other program or settings", async () => {
     const answer = await ask(`return [fs.readdirSync("/usr/bin"), fs.existsSync("/etc"), fs.existsSync("/home")];`);

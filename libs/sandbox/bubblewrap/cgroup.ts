@@ -40,6 +40,9 @@ function settingsFor({ version, controllers }: CgroupFolder, limits: SandboxLimi
 /** A pid means something only in its own namespace, and nodes in several containers may share a cgroup. */
 const namePrefix = (): string => `dormouse-${readlinkSync("/proc/self/ns/pid").replace(/\D/g, "")}-`;
 
+/** How the name of each of this node's cgroups begins. */
+export const ownCgroupPrefix = (): string => `${namePrefix()}${process.pid}-${startTimeOf(process.pid)}-`;
+
 async function removeFolder(path: string): Promise<void> {
   for (let tries = 1; ; tries++) {
     try {
@@ -69,7 +72,7 @@ export class Cgroup {
   readonly #folders: CgroupFolder[];
 
   constructor(parents: CgroupFolder[], sandboxId: string) {
-    const name = `${namePrefix()}${process.pid}-${startTimeOf(process.pid)}-${sandboxId}`;
+    const name = ownCgroupPrefix() + sandboxId;
     this.#folders = parents.map((parent) => ({ ...parent, path: join(parent.path, name) }));
   }
 

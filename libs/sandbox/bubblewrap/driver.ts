@@ -4,7 +4,8 @@ import { open } from "node:fs/promises";
 import { DormouseError } from "../../protocol/errors.ts";
 import type { Sandbox, SandboxDriver, SandboxLimits, SandboxSpec } from "../driver.ts";
 import { adviceFor } from "./advice.ts";
-import { Cgroup, removeOrphanCgroups } from "./cgroup.ts";
+import { Cgroup, ownCgroupPrefix, removeOrphanCgroups } from "./cgroup.ts";
+import { startJanitor } from "./cgroup-janitor.ts";
 import { type CgroupFolder, CONTROLLERS, findCgroupParents } from "./cgroup-parents.ts";
 import { runtimeBinds } from "./runtime.ts";
 import { type Host, type Log, launchSandbox } from "./sandbox.ts";
@@ -98,6 +99,9 @@ export class BubblewrapDriver implements SandboxDriver {
         { missing },
         "cannot make cgroups for sandboxes: without one, memory is polled and CPU is not capped. Run the node in a cgroup of its own (systemd: Delegate=yes)",
       );
+    const parents = cgroupParents.map(({ path }) => path);
+    if (parents.length > 0)
+      startJanitor(ownCgroupPrefix(), parents, (err) => this.#log.warn({ err }, "could not start the cgroup janitor"));
     return {
       bwrapPath: await reachablePath(this.#bwrapPath),
       binds: await runtimeBinds(),
