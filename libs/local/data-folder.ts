@@ -15,7 +15,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join, resolve } from "node:path";
-import { DormouseError } from "../protocol/errors.ts";
+import { DormouseError, messageOf } from "../protocol/errors.ts";
 
 const ENTRIES = [".gitignore", "lock", "api-key", "url", "nats", "redis", "storage"] as const;
 type Entry = (typeof ENTRIES)[number];
@@ -51,9 +51,7 @@ export class DataFolder {
 
   /** Makes the folder if need be, and takes it for one fleet. Gives the function that lets it go. */
   lock(): () => void {
-    mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
-    // The mode of a folder that holds other things is its owner's business.
-    if (readdirSync(this.#dir).length === 0) chmodSync(this.#dir, 0o700);
+    this.#make();
     const descriptor = tryLock(this.pathOf("lock"), "-x");
     if (descriptor === undefined)
       throw new DormouseError("unavailable", `another fleet is running in ${this.#dir}: stop it or use another folder`);
@@ -83,6 +81,16 @@ export class DataFolder {
     if (descriptor === undefined) return { url, apiKey };
     closeSync(descriptor);
     return undefined;
+  }
+
+  #make(): void {
+    try {
+      mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
+      // The mode of a folder that holds other things is its owner's business.
+      if (readdirSync(this.#dir).length === 0) chmodSync(this.#dir, 0o700);
+    } catch (cause) {
+      throw new DormouseError("invalid_config", `cannot use ${this.#dir} as the data folder: ${messageOf(cause)}`);
+    }
   }
 
   #read(entry: Entry): string | undefined {

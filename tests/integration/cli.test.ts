@@ -1,14 +1,16 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { until } from "../support/fleet.ts";
+import { descendantsOf, liveProcesses } from "../support/process-tree.ts";
 
 const COMMAND = resolve("dist/libs/cli/main.js");
 const PATIENCE = { timeout: 40_000 };
-const dir = mkdtempSync(join(tmpdir(), "dormouse-cli-"));
+const dir = mkdtempSync(join(tmpdir(), "dormouse cli é-"));
 const running = [];
 
 const AGENT = `import { defineAgent } from "dormouse-agents";
@@ -44,7 +46,8 @@ async function dormouse(args, options) {
 
 async function startDev(...files) {
   const run = start(["dev", ...files, "--port", "0"]);
-  await expect.poll(() => run.stdout + run.stderr, PATIENCE).toMatch(/ready at http:\/\/127\.0\.0\.1:\d+/);
+  await until(() => run.stdout.includes("ready at") || run.child.exitCode !== null, "dev to start", PATIENCE.timeout);
+  expect(run.stdout + run.stderr).toMatch(/ready at http:\/\/127\.0\.0\.1:\d+/);
   return run;
 }
 
@@ -52,22 +55,6 @@ async function startDev(...files) {
 function save(name, text) {
   writeFileSync(join(dir, "draft"), text);
   renameSync(join(dir, "draft"), join(dir, name));
-}
-
-function liveProcesses() {
-  return readdirSync("/proc").flatMap((pid) => {
-    try {
-      const [state, parent] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ").at(-1).split(" ");
-      return state === "Z" ? [] : [{ pid: Number(pid), parent: Number(parent) }];
-    } catch {
-      return [];
-    }
-  });
-}
-
-function descendantsOf(pid, processes = liveProcesses()) {
-  const children = processes.filter(({ parent }) => parent === pid);
-  return children.flatMap((child) => [child.pid, ...descendantsOf(child.pid, processes)]);
 }
 
 const survivorsOf = (pids) => liveProcesses().filter(({ pid }) => pids.includes(pid));
@@ -111,6 +98,7 @@ test.each([
   [["send", "nobody", "c", "hi"], /^error: .*nobody.*\n$/],
   [["send", "greeter", "c", "hi", "--url", "http://127.0.0.1:1"], /^error: there is no API key for .*\n$/],
   [["deploy", "absent.ts"], /^error: absent\.ts: no such file\n$/],
+  [["dev", "--data", "agent.ts"], /^error: cannot use .*agent\.ts as the data folder: .*\n$/],
   [["dev"], /^error: another fleet is running in .*\n$/],
 ])("%j exits 1 with the cause", async (args, message) => {
   expect(await dormouse(args)).toEqual({ code: 1, stdout: "", stderr: expect.stringMatching(message) });
