@@ -2,9 +2,9 @@
 
 import { mkdir, mkdtemp, rm } from "node:fs/promises";
 import { join } from "node:path";
-import { cacheDir } from "../../libs/local/programs-cache.ts";
+import { cacheDir, cachedFolder } from "../../libs/local/programs-cache.ts";
 import { messageOf } from "../../libs/protocol/errors.ts";
-import { ensureNode24 } from "../support/node-24.ts";
+import { installNode24 } from "../support/node-24.ts";
 import { runOffline } from "./offline.ts";
 import { parseOptions } from "./options.ts";
 import { SYSTEMS } from "./systems/index.ts";
@@ -14,7 +14,7 @@ const OLDEST_NODE = 22;
 
 async function suitableNode(): Promise<string> {
   if (Number.parseInt(process.versions.node, 10) >= OLDEST_NODE) return process.execPath;
-  return join(await ensureNode24(), "bin/node");
+  return join(await cachedFolder("node-24", installNode24), "bin/node");
 }
 
 const options = parseOptions();
