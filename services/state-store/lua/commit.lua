@@ -39,6 +39,8 @@ local function apply(c)
     redis.call('HSET', key, 'head', head)
     return (meta[4] or c.release) and 1 or 0
   end
+  -- A failover has lost commits. The holder will forget the session, so it has to be placed again.
+  if head < c.after and meta[4] then voidLock(address, c.node) end
   if head ~= c.after or not meta[4] then return 0 end
 
   if c.head > c.after then

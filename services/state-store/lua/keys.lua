@@ -37,6 +37,12 @@ local function releaseLock(address, node, unfinished)
   redis.call('HDEL', metaKey(address), 'holder')
 end
 
+-- Takes a lock from its holder, whose commits are fenced from then on.
+local function voidLock(address, node)
+  releaseLock(address, node, tonumber(redis.call('HGET', metaKey(address), 'unfinished')) or 0)
+  redis.call('HINCRBY', metaKey(address), 'epoch', 1)
+end
+
 -- The entries that have records past `after`, up to READ_BYTES; with `atLeastOne`, the first whatever its size.
 local function readEntries(address, after, atLeastOne, most)
   most = most or 1024
