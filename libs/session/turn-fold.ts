@@ -52,9 +52,14 @@ export class TurnFold {
       const effect = this.effects.get(record.effect) as Effect;
       effect.respondedAt ??= position;
       effect.done = record.done === true;
-      if (record.error?.code === OUTCOME_UNKNOWN) this.closedRoutes.add(effect.route);
-    } else if (record.type === "resolved") {
-      this.closedRoutes.delete(record.route);
+    }
+    this.#trackRoutes(record);
+  }
+
+  #trackRoutes(record: TurnRecord): void {
+    if (record.type === "resolved") this.closedRoutes.delete(record.route);
+    else if (record.type === "responded" && record.error?.code === OUTCOME_UNKNOWN) {
+      this.closedRoutes.add((this.effects.get(record.effect) as Effect).route);
     }
   }
 
@@ -65,5 +70,7 @@ export class TurnFold {
       ({ position, record }) =>
         position < from || record.type === "seeded" || (record.type === "responded" && record.effect !== effect),
     );
+    // A resolution may be among what is void.
+    for (const { record } of this.#history) this.#trackRoutes(record);
   }
 }
