@@ -15,6 +15,8 @@ function variableWeightOf(record: JournalRecord): number {
   switch (record.type) {
     case "accepted":
       return inlineSizeOf(record.input);
+    case "seeded":
+      return record.seed.length;
     case "read":
       return text(record.scope) + record.clock.length * 9;
     case "stepped":
@@ -26,7 +28,7 @@ function variableWeightOf(record: JournalRecord): number {
     case "resolved":
       return text(record.scope) + text(record.route);
     case "requested":
-      return text(record.scope) + text(record.url);
+      return text(record.scope) + text(record.method) + text(record.url) + text(record.hash);
     case "responded":
       return (
         text(record.error?.message) + (record.head ? text(record.head.statusText + record.head.headers.join()) : 0)
