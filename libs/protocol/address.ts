@@ -25,6 +25,8 @@ export function addressOf({ tenant, agent, sessionId }: AddressParts, limits: Li
     );
   }
   if (sessionId === "") throw new DormouseError("invalid_request", "session_id is empty");
+  // Half a surrogate pair would be encoded as U+FFFD, and so name another id's session.
+  if (!sessionId.isWellFormed()) throw new DormouseError("invalid_request", "session_id is not well-formed Unicode");
   const bytes = Buffer.from(sessionId);
   assertWithin("the size of session_id", bytes.length, "sessionIdBytes", limits);
   return `${tenant}.${agent}.${bytes.toString("base64url")}`;
