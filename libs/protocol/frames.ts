@@ -47,6 +47,8 @@ export class FrameWriter<Message> {
   }
 
   send(message: Message): void {
+    // A message that could not be encoded may have left some.
+    this.#attachments.length = 0;
     const encoded = this.#encoder.encodeSharedRef(message);
     if (this.#chunks.length === 0) defer(() => this.#flush());
     for (const bytes of this.#attachments.splice(0)) this.#chunks.push(header(ATTACHMENT_FLAG + bytes.length), bytes);
