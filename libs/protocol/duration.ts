@@ -10,8 +10,9 @@ export function toMilliseconds(duration: number | string): number {
   if (typeof duration === "number" && Number.isFinite(duration) && duration >= 0) return duration;
   const match = /^(\d{1,15}(?:\.\d+)?) ?(ms|s|m|h|d)$/.exec(String(duration));
   if (match) return Math.round(Number(match[1]) * UNIT_MS[match[2] as Unit]);
+  const shown = typeof duration === "number" ? duration : JSON.stringify(duration);
   throw new DormouseError(
     "invalid_request",
-    `${JSON.stringify(duration)} is not a duration: write a number and one of ms, s, m, h, d, as in "30s"`,
+    `${shown} is not a duration: write a number and one of ms, s, m, h, d, as in "30s"`,
   );
 }
