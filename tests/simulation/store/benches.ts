@@ -1,0 +1,70 @@
+/** An empty store of each kind, with the same few handles on what lies outside `JournalStore`. */
+
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pino } from "pino";
+import { afterAll, beforeAll } from "vitest";
+import { startRedis } from "../../../libs/local/servers.ts";
+import { connectRedis, partitionPrefix } from "../../../libs/platform/redis.ts";
+import { catalogue } from "../../../services/state-store/catalogue.ts";
+import { redisJournal } from "../../../services/state-store/redis-journal.ts";
+import { Scripts } from "../../../services/state-store/scripts.ts";
+import { ModelStore } from "./model.ts";
+
+export function modelBench(partitions = 1) {
+  const store = new ModelStore(partitions);
+  return {
+    store,
+    erase: (address) => store.erase({ address }),
+    setLease: (partition, epoch) => void store.leases.set(partition, epoch),
+    /** Gives a function that promotes a replica which has heard nothing since. */
+    replicate() {
+      const copy = structuredClone(store.sessions);
+      return () => {
+        store.sessions = copy;
+      };
+    },
+  };
+}
+
+/** Runs a Redis for the length of the test file. */
+export function redisBenches() {
+  const dir = mkdtempSync(join(tmpdir(), "dormouse-store-"));
+  const running = {};
+  beforeAll(async () => {
+    running.server = await startRedis({ dir });
+    running.redis = await connectRedis(running.server.url, pino({ level: "silent" }));
+  });
+  afterAll(async () => {
+    running.redis?.disconnect();
+    await running.server?.child.stop();
+    rmSync(dir, { recursive: true });
+  });
+
+  return async (partitions = 1) => {
+    const { redis } = running;
+    await redis.flushall();
+    const scripts = new Scripts(redis, partitions);
+    return {
+      ...running,
+      scripts,
+      store: redisJournal(scripts, () => {}),
+      erase: (address) =>
+        catalogue(scripts)
+          .erase({ address })
+          .then(
+            (info) => (info ? "erased" : "absent"),
+            (error) => (error.code === "session_busy" ? "busy" : Promise.reject(error)),
+          ),
+      setLease: async (partition, epoch) => void (await redis.hset(`${partitionPrefix(partition)}lease`, { epoch })),
+      async replicate() {
+        const dumps = await Promise.all((await redis.keys("*")).map(async (key) => [key, await redis.dumpBuffer(key)]));
+        return async () => {
+          await redis.flushall();
+          await Promise.all(dumps.map(([key, dump]) => redis.restore(key, 0, dump)));
+        };
+      },
+    };
+  };
+}

@@ -1,0 +1,79 @@
+import { expect, test } from "vitest";
+import { pack } from "../../../libs/journal/packing.ts";
+import { Random } from "../random.ts";
+import { modelBench, redisBenches } from "./benches.ts";
+import { lockRequest, taskRecord } from "./writer.ts";
+
+const PARTITIONS = 2;
+const ADDRESSES = ["acme.support.czE", "acme.support.czI", "acme.support.czM"];
+const NODES = ["a", "b"];
+const KEYS = ["w", "x", "y", "z"];
+const redisBench = redisBenches();
+
+/** Operations that are mostly what a holder would send, and sometimes late, repeated or wrong. */
+function* operations(random: Random) {
+  const writers = [];
+  const sent = [];
+  for (let attempts = 1; ; ) {
+    const address = random.pick(ADDRESSES);
+    const node = random.pick(NODES);
+    const partition = random.below(PARTITIONS);
+    const keys = KEYS.filter(() => random.percent(40));
+    const roll = random.below(100);
+    if (roll < 20 || writers.length === 0) {
+      const attempt = Math.max(1, ++attempts - random.pick([0, 0, 0, 4]));
+      const request = lockRequest(node, attempt, { address, keys, create: random.percent(80) });
+      sent.push(["lock", request]);
+      const { epoch, head } = yield sent.at(-1);
+      if (epoch) writers.push({ fence: { address, epoch, node, attempt }, head, first: true });
+    } else if (roll < 55) {
+      const writer = random.pick(writers.slice(-3));
+      const after = Math.max(0, writer.head + (random.percent(10) ? random.pick([-1, 1]) : 0));
+      const records = keys.map((key) => taskRecord(random.pick(["accepted", "started", "ended"]), key));
+      const data = random.pick([Buffer.from(`at ${after}`), { id: `blob${after}`, size: 7 }]);
+      const request = {
+        ...writer.fence,
+        entry: pack({ after, at: 0, records }),
+        snapshot: random.percent(20) ? { position: after + random.below(records.length + 1), data } : undefined,
+        unfinished: random.below(2),
+        newestStamp: random.below(2 ** 32) * 2 ** 16 - 1,
+        first: writer.first,
+        release: random.percent(20) || undefined,
+      };
+      sent.push(["commit", request]);
+      const outcome = yield sent.at(-1);
+      if (outcome === "committed") Object.assign(writer, { head: after + records.length, first: undefined });
+    } else if (roll < 70) yield random.pick(sent.slice(-5));
+    else {
+      yield random.pick([
+        ["lookUp", { address, keys }],
+        ["read", { address, after: random.below(8) }],
+        ["survey", { partition }],
+        ["evict", { partition, node, lease: 1 + random.below(2) }],
+        ["setLease", partition, 1 + random.below(2)],
+        ["erase", address],
+      ]);
+    }
+  }
+}
+
+async function answerOf(bench, [name, ...args]) {
+  const answer = await (name in bench ? bench : bench.store)[name](...args);
+  return name === "survey" ? { holders: answer.holders.sort(), unplaced: answer.unplaced.sort() } : answer;
+}
+
+test("random operations get the same answers from the model and the Lua scripts", async () => {
+  const met = new Set();
+  for (let seed = 1; seed <= Number(process.env.STORE_SEEDS ?? 10); seed++) {
+    const [model, real] = [modelBench(PARTITIONS), await redisBench(PARTITIONS)];
+    const source = operations(new Random(seed));
+    for (let step = 0, expected: unknown; step < 150; step++) {
+      const operation = source.next(expected).value;
+      expected = await answerOf(model, operation);
+      expect(await answerOf(real, operation), `seed ${seed}, step ${step}: ${operation[0]}`).toEqual(expected);
+      for (const word of JSON.stringify(expected)?.match(/[a-z]+/gi) ?? []) met.add(word);
+    }
+  }
+  const outcomes = ["committed", "fenced", "heldBy", "absent", "stale", "snapshot", "deleted", "erased", "busy"];
+  expect([...met]).toEqual(expect.arrayContaining(outcomes));
+});
