@@ -31,6 +31,7 @@ test("a repeat gets the first task's receipt, and another input under its key is
 test.each([
   ["inboxTasks", 2, bytes("small")],
   ["inboxBytes", 1500, Buffer.alloc(1000)],
+  ["inboxBytes", 1_500_000, { id: "blob", size: 1_000_000 }],
 ])("at limits.%s new tasks are refused by name, and repeats still answered", (name, limit, input) => {
   const session = new ScriptedSession({ limits: { [name]: limit } });
   const answers = session.dispatch(["a", "b", "c", "a"].map((key) => task(key, { input })));

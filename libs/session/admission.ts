@@ -116,9 +116,10 @@ export class Admission {
   }
 
   #inboxRefusal(): Refusal | undefined {
-    const { inbox, inboxBytes } = this.#gate.fold;
+    const { inbox, inboxBytes, inboxBlobBytes } = this.#gate.fold;
+    const bytes = inboxBytes + inboxBlobBytes;
     const name =
-      inbox.size >= this.#limits.inboxTasks ? "inboxTasks" : inboxBytes >= this.#limits.inboxBytes && "inboxBytes";
+      inbox.size >= this.#limits.inboxTasks ? "inboxTasks" : bytes >= this.#limits.inboxBytes && "inboxBytes";
     return name
       ? { code: "inbox_full", message: overLimit("the session's inbox", name, this.#limits[name]) }
       : undefined;

@@ -1,4 +1,5 @@
 import { detach } from "../protocol/codec.ts";
+import { isBlob } from "../protocol/payload.ts";
 import type { Accepted, JournalRecord, Snapshot } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import { RecentRequests } from "./recent-requests.ts";
@@ -8,12 +9,16 @@ import { weightOf } from "./weight.ts";
 /** Below this, reading the records costs less than writing a snapshot. */
 const SNAPSHOT_FLOOR_BYTES = 32 * 1024;
 
+const blobBytesOf = ({ input }: Accepted): number => (isBlob(input) ? input.size : 0);
+
 /** What a session's records add up to. A live session and a recovery both get here through `apply`. */
 export class Fold {
   position: number;
   /** Unfinished tasks, oldest first. A turn in progress belongs to the first. */
   readonly inbox = new Map<TaskKey, Accepted>();
   inboxBytes = 0;
+  /** Of the inputs that are stored beside the journal, and so are in no snapshot. */
+  inboxBlobBytes = 0;
   turn: TurnFold | undefined;
   readonly requests: RecentRequests;
   #state: Uint8Array[] = [];
@@ -60,8 +65,7 @@ export class Fold {
         break;
       case "ended":
         if (this.turn?.change) this.#addState(this.turn.change);
-        this.inboxBytes -= weightOf(this.inbox.get(record.key) as Accepted);
-        this.inbox.delete(record.key);
+        this.#dequeue(this.inbox.get(record.key) as Accepted);
         this.turn = undefined;
         break;
       case "woke":
@@ -98,6 +102,13 @@ export class Fold {
   #enqueue(task: Accepted): void {
     this.inbox.set(task.key, task);
     this.inboxBytes += weightOf(task);
+    this.inboxBlobBytes += blobBytesOf(task);
+  }
+
+  #dequeue(task: Accepted): void {
+    this.inbox.delete(task.key);
+    this.inboxBytes -= weightOf(task);
+    this.inboxBlobBytes -= blobBytesOf(task);
   }
 
   #addState(part: Uint8Array): void {
