@@ -50,10 +50,11 @@ describe("after the loss of a node", () => {
     }
   });
 
-  it("an SDK's own retry is refused until the agent calls ctx.resolve", async (test) => {
-    const { api, session } = await deployTurn(world, test, join(import.meta.dirname, "agents/retrying-sdk.ts"));
+  it("an SDK's own retry is refused until ctx.resolve, on the version that the turn began on", async (test) => {
+    const { api, session, deploy } = await deployTurn(world, test, join(import.meta.dirname, "agents/retrying-sdk.ts"));
     const output = session.run(`${api.url}/held`);
     await api.arrival("/held/embeddings");
+    await deploy(() => "a newer version");
     await loseNode();
     const looking = await api.arrival("/held/looking");
     expect(api.at("/held/embeddings")).toHaveLength(1);
