@@ -100,3 +100,13 @@ test("with no node, a dispatch is journaled and the lock given up in one commit"
   expect(session.commit()).toMatchObject([{ records: [{ type: "accepted" }], unfinished: 1, release: true }]);
   expect(session.take("find-sandbox")).toEqual([]);
 });
+
+test("a refused task does not make a session, or bring a deleted one back", () => {
+  const session = new ScriptedSession({ newestStamp: 0 });
+  const answers = session.dispatch([task("a")]);
+  const [{ query }] = session.take("look-up");
+  expect(session.commit()).toEqual([]);
+  session.handle({ type: "looked-up", query, found: ["deleted"] });
+  expect(session.commit()).toMatchObject([{ records: [], release: true }]);
+  expect(outcomesOf(answers)).toEqual(["task_deleted"]);
+});

@@ -14,6 +14,8 @@ const blobBytesOf = ({ input }: Accepted): number => (isBlob(input) ? input.size
 /** What a session's records add up to. A live session and a recovery both get here through `apply`. */
 export class Fold {
   position: number;
+  /** False until it has a record: the session is new, or was deleted. */
+  exists = true;
   /** Unfinished tasks, oldest first. A turn in progress belongs to the first. */
   readonly inbox = new Map<TaskKey, Accepted>();
   inboxBytes = 0;
@@ -34,7 +36,9 @@ export class Fold {
 
   /** A session with no records yet, whose first will follow `position`. */
   static empty(position: number): Fold {
-    return new Fold({ position, state: [], inbox: [], requests: [] });
+    const fold = new Fold({ position, state: [], inbox: [], requests: [] });
+    fold.exists = false;
+    return fold;
   }
 
   /** An encoded value followed by its differences. */
@@ -52,6 +56,7 @@ export class Fold {
 
   apply(record: JournalRecord): void {
     this.position++;
+    this.exists = true;
     this.#bytesSinceSnapshot += weightOf(record);
     switch (record.type) {
       case "accepted":

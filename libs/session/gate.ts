@@ -23,6 +23,7 @@ export class Gate {
   durable: number;
   readonly #emit: Emit;
   #pending: JournalRecord[] = [];
+  #opening: JournalRecord | undefined;
   #held: Held[] = [];
   #snapshot: Snapshot | undefined;
   #inFlight: { position: number; held: Held[]; release: boolean } | undefined;
@@ -40,7 +41,16 @@ export class Gate {
     this.#emit = emit;
   }
 
+  /** Appends the record now, or before a new session's first: a refused task must not make a session. */
+  open(record: JournalRecord): void {
+    if (this.fold.exists) this.append(record);
+    else this.#opening = record;
+  }
+
   append(record: JournalRecord): void {
+    const opening = this.#opening;
+    this.#opening = undefined;
+    if (opening) this.append(opening);
     this.fold.apply(record);
     this.#pending.push(record);
     this.#ask(false);

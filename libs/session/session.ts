@@ -39,7 +39,7 @@ export class Session {
     this.#gate = new Gate(fold, newestStamp, this.#emit);
     this.#tasks = new Tasks(this.#gate, newestStamp, this.#emit);
     this.#admission = new Admission(this.#gate, this.#tasks, limits, this.#emit);
-    if (node !== undefined) this.#gate.append({ type: "woke", node });
+    if (node !== undefined) this.#gate.open({ type: "woke", node });
   }
 
   get idle(): boolean {
@@ -126,9 +126,10 @@ export class Session {
     }
     if (this.#admission.deciding) return;
     const reason = this.#draining ? "drain" : this.#hibernation;
-    if (reason) {
+    const { exists } = this.#gate.fold;
+    if (reason || !exists) {
       this.closing = true;
-      if (this.#node !== undefined) this.#gate.append({ type: "hibernated", reason });
+      if (reason && exists && this.#node !== undefined) this.#gate.append({ type: "hibernated", reason });
       this.#gate.release();
     } else if (!this.#idle) {
       this.#idle = true;
