@@ -15,6 +15,8 @@ import { publicSubjects, STREAMS } from "../protocol/subjects.ts";
 import type { Bus } from "./bus.ts";
 
 const ANY_ADDRESS = "*.*.*";
+/** Debian 12's server refuses a consumer's filter that ends in `>` unless the stream's subject does too. */
+const ANY_TAIL = ">";
 const API_TIMEOUT_MS = 3000;
 const RETRY_MS = 1000;
 /** Long enough for the outbox to be swept after a crash. The server keeps every id in memory for this long. */
@@ -48,13 +50,13 @@ function streamsOf({ partitions, streams }: Config): Stream[] {
     },
     {
       name: STREAMS.results,
-      subjects: [results, events, rejected].map((subject) => subject(ANY_ADDRESS)),
+      subjects: [results, events, rejected].map((subject) => subject(ANY_TAIL)),
       max_bytes: streams.resultsBytes,
       ...history,
     },
     {
       name: STREAMS.lifecycle,
-      subjects: [lifecycle(ANY_ADDRESS)],
+      subjects: [lifecycle(ANY_TAIL)],
       max_bytes: Math.ceil(streams.resultsBytes / LIFECYCLE_SHARE),
       ...history,
     },

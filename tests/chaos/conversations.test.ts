@@ -69,7 +69,7 @@ async function replayWhileKilling(agent, victims) {
   const tasks = played.flatMap((it) => it.tasks);
   const outputsOf = (bodies) => new Map(bodies.map(({ task_id, output }) => [task_id, output]));
   const results = await until(async () => {
-    const bodies = await readResultsStream(fleet, `dormouse.results.default.${agent}.*`);
+    const bodies = await readResultsStream(fleet, `dormouse.results.default.${agent}.>`);
     return outputsOf(bodies).size >= tasks.length && bodies;
   }, "every result to reach the stream");
   expect(outputsOf(results)).toEqual(outputsOf(tasks));
