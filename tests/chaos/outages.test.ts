@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { BEATS_UNTIL_LOST } from "../../libs/policy/liveness.ts";
 import { HEARTBEAT_MS } from "../../libs/protocol/fleet.ts";
+import { STREAMS } from "../../libs/protocol/subjects.ts";
 import { eventsOf } from "../support/conversation-replay.ts";
 import { until } from "../support/fleet.ts";
 import { type Ledger, startLedger } from "./ledger.ts";
@@ -126,4 +127,14 @@ test("streams that cannot be made again when NATS comes back are made once they 
     await streams.delete("IN_THE_WAY");
   });
   expect(await ledger.session("late-streams").api.run({ name: "served" })).toBe(1);
+});
+
+test("a result that JetStream did not take is published later, by another state-store", async () => {
+  await withNats(fleet, ({ streams }) => streams.delete(STREAMS.results));
+  const { task_id } = await ledger.session("unpublished").api.sendAndWait({ name: "kept" });
+  const [store] = fleet.services["state-store"];
+  // A stop, unlike a kill, lets it clear from the outbox all that it takes for published.
+  await store.restart();
+  const subject = `dormouse.results.${addressOf("ledger", "unpublished")}`;
+  await eventually(() => readResultsStream(fleet, subject)).toMatchObject([{ task_id, output: 1 }]);
 });
