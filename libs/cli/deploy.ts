@@ -5,10 +5,11 @@ import { messageOf } from "../protocol/errors.ts";
 import { connect, type Target } from "./connect.ts";
 import { print } from "./terminal.ts";
 
-export async function deployBundle(client: Client, file: string, bundle: Bundle): Promise<void> {
+/** Gives the line that says so. */
+export async function deployBundle(client: Client, file: string, bundle: Bundle): Promise<string> {
   try {
     const { name, version } = await client.deploy(bundle);
-    print(`Deployed ${name} (version ${version}) from ${file}`);
+    return `Deployed ${name} (version ${version}) from ${file}`;
   } catch (cause) {
     throw new Error(`${file}: ${messageOf(cause)}`, { cause });
   }
@@ -18,5 +19,5 @@ export async function deploy(files: string[], target: Target): Promise<void> {
   const client = connect(target);
   // Nothing is deployed unless every file builds.
   const built = await Promise.all(files.map(async (file) => ({ file, bundle: await bundleAgent(file) })));
-  for (const { file, bundle } of built) await deployBundle(client, file, bundle);
+  for (const { file, bundle } of built) print(await deployBundle(client, file, bundle));
 }

@@ -1,12 +1,12 @@
 import { constants } from "node:os";
-import { locateAgent, watchAgent } from "../bundler/bundle.ts";
-import { Client } from "../client/index.ts";
+import { join } from "node:path";
+import { locateAgent } from "../bundler/bundle.ts";
+import { Child } from "../local/child.ts";
 import { DataFolder } from "../local/data-folder.ts";
 import { LocalFleet } from "../local/fleet.ts";
+import { parseLogLine } from "../local/log-line.ts";
 import { ensureProgram } from "../local/programs.ts";
 import { loadConfig } from "../platform/config.ts";
-import { messageOf } from "../protocol/errors.ts";
-import { deployBundle } from "./deploy.ts";
 import { formatLogLine } from "./dev-logs.ts";
 import { print, printError } from "./terminal.ts";
 
@@ -35,18 +35,25 @@ async function startFleet({ port, data }: DevFlags): Promise<LocalFleet> {
   return fleet;
 }
 
-/** Resolves after the first deploy, whether or not that worked. */
-async function deployOnSave(client: Client, file: string): Promise<void> {
-  let deployedOnce = false;
-  await watchAgent(file, async (outcome) => {
-    try {
-      if (outcome instanceof Error) throw outcome;
-      await deployBundle(client, file, outcome);
-      deployedOnce = true;
-    } catch (error) {
-      printError(`error: ${messageOf(error)}`);
-      printError(deployedOnce ? "The last good version keeps serving." : `Waiting for a change to ${file}.`);
-    }
+/** Resolves after each file's first deploy, whether or not that worked. */
+function deployOnSave({ url, apiKey }: LocalFleet, files: string[]): Promise<void> {
+  return new Promise((resolve) => {
+    const deployer = new Child({
+      name: "deployer",
+      command: process.execPath,
+      args: [join(import.meta.dirname, "dev-deployer.js"), ...files],
+      env: { DORMOUSE_URL: url, DORMOUSE_API_KEY: apiKey },
+      onLine(line) {
+        const { level, message, fields } = parseLogLine(line);
+        if (fields.ready) resolve();
+        else (level === "info" ? print : printError)(message);
+      },
+    });
+    deployer.start();
+    void deployer.exited.then(() => {
+      printError("error: files are no longer deployed when saved: use `dormouse deploy`, or start `dev` again");
+      resolve();
+    });
   });
 }
 
@@ -71,8 +78,7 @@ export async function dev(files: string[], flags: DevFlags): Promise<void> {
   await Promise.all(files.map(locateAgent));
   const fleet = await startFleet(flags);
   stopOnSignal(fleet);
-  const client = new Client({ url: fleet.url, apiKey: fleet.apiKey });
-  for (const file of files) await deployOnSave(client, file);
+  if (files.length > 0) await deployOnSave(fleet, files);
   print(`The API key is in ${new DataFolder(flags.data).pathOf("api-key")}`);
   print(`Dormouse is ready at ${fleet.url}`);
 }

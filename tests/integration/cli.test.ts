@@ -4,6 +4,7 @@ import { mkdtempSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { until } from "../support/fleet.ts";
 import { descendantsOf, liveProcesses } from "../support/process-tree.ts";
@@ -133,6 +134,9 @@ test("SIGKILL leaves no process and no lock, and a later dev has the sessions an
   await dormouse(["send", "greeter", "e", "you"]);
   const killed = descendantsOf(dev.child.pid);
   expect(killed.length).toBeGreaterThan(7);
+  // esbuild pings its parent every second, and outlives one that dies owing an answer.
+  dev.child.kill("SIGSTOP");
+  await sleep(1200);
   dev.child.kill("SIGKILL");
   await expect.poll(() => survivorsOf(killed), PATIENCE).toEqual([]);
   expect((await dormouse(["status"])).stderr).toMatch(/no fleet is running/);
