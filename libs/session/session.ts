@@ -107,7 +107,7 @@ export class Session {
         break;
       case "drain":
         this.#draining = true;
-        if (event.now) this.#turn?.handOn();
+        if (event.now || !this.#turn?.begun) this.#turn?.handOn();
         break;
     }
   }

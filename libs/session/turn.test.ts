@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { recovered, running, ScriptedSession } from "../../tests/support/scripted-session.ts";
+import { recovered, running, ScriptedSession, task } from "../../tests/support/scripted-session.ts";
 
 /** Kills the turn's sandbox for each cause, and gives what came of each. */
 function deaths(...causes) {
@@ -40,6 +40,14 @@ test("a drain lets the turn end; a drain now leaves it for the next node", () =>
   expect(session.commit()).toEqual([]);
   expect(session.handle({ type: "drain", now: true }).commit()).toMatchObject([{ release: true, unfinished: 1 }]);
   expect(recovered(session).take("run")).toHaveLength(1);
+});
+
+test("a drain hands on a turn that is still waiting for its sandbox", () => {
+  const session = new ScriptedSession();
+  session.dispatch([task("a")]);
+  session.handle({ type: "drain" }).sandboxReady();
+  expect(session.take("run")).toEqual([]);
+  expect(session.commit()).toMatchObject([{ release: true, unfinished: 1 }]);
 });
 
 const step = (size) => ({ type: "stepped", step: "step#1", data: Buffer.alloc(size) });

@@ -36,6 +36,11 @@ export class Turn {
     this.#findSandbox();
   }
 
+  /** Its code has run on this node. */
+  get begun(): boolean {
+    return this.#effects !== undefined;
+  }
+
   sandboxReady({ version, isIdempotent }: Extract<Event, { type: "sandbox-ready" }>): void {
     const { fold } = this.#gate;
     if (!fold.turn) this.#tasks.start(this.#task.key, version);
