@@ -30,7 +30,7 @@ export async function send(agent: string, id: string, argument: string | undefin
   try {
     const task = await (flags.wait ? session.sendAndWait(input, options) : session.send(input, options));
     printTask(task, flags);
-    if (task.status === "failed") process.exitCode = 1;
+    if (task.error) process.exitCode = 1;
   } catch (error) {
     // Only a refusal proves that the task was not accepted.
     if (error instanceof RequestError && error.idempotencyKey && (error.status ?? 500) >= 500)

@@ -1,7 +1,8 @@
 import type { AgentBody, Bundle, FleetBody, Page, SessionStatus, SessionSummary, TaskBody } from "../protocol/api.ts";
 import { type Duration, toMilliseconds } from "../protocol/duration.ts";
+import { hasEnded } from "../protocol/task-status.ts";
 import { segment, taskPath } from "./paths.ts";
-import { Session } from "./session.ts";
+import { Session, WAIT_MS } from "./session.ts";
 import { type CallOptions, type ClientOptions, Transport } from "./transport.ts";
 
 export interface PageOptions extends CallOptions {
@@ -50,6 +51,18 @@ export class Client {
 
   async task<Output = unknown>(id: string, { wait = 0, signal }: TaskOptions = {}): Promise<TaskBody<Output>> {
     return this.#transport.request(taskPath(id), { waitMs: toMilliseconds(wait), signal });
+  }
+
+  /** Resolves once the task has ended: as cancelled, or as it had ended before. */
+  async cancel(id: string, { signal }: CallOptions = {}): Promise<TaskBody> {
+    for (;;) {
+      const task = await this.#transport.request<TaskBody>(`${taskPath(id)}/cancel`, {
+        method: "POST",
+        waitMs: WAIT_MS,
+        signal,
+      });
+      if (hasEnded(task)) return task;
+    }
   }
 
   deploy(bundle: Bundle, { signal }: CallOptions = {}): Promise<AgentBody> {

@@ -4,5 +4,5 @@ export type * from "../protocol/api.ts";
 export { type AgentClient, Client, type PageOptions, type SessionPageOptions, type TaskOptions } from "./client.ts";
 export { RequestError, TaskFailedError } from "./errors.ts";
 export type { EventOptions } from "./events.ts";
-export type { SendOptions, Session } from "./session.ts";
+export type { SendOptions, Session, SignalOptions } from "./session.ts";
 export type { CallOptions, ClientOptions } from "./transport.ts";

@@ -1,20 +1,24 @@
-import type { SessionBody, SessionEvent, SessionSummary, TaskBody } from "../protocol/api.ts";
+import type { BusyPolicy, SessionBody, SessionEvent, SessionSummary, TaskBody } from "../protocol/api.ts";
+import { hasEnded } from "../protocol/task-status.ts";
 import type { InputOf, OutputOf, StateOf } from "../sdk/agent.ts";
 import { RequestError, TaskFailedError } from "./errors.ts";
 import { type EventOptions, followEvents } from "./events.ts";
 import { assertHeaderText, newIdempotencyKey } from "./idempotency-key.ts";
-import { taskPath } from "./paths.ts";
+import { segment, taskPath } from "./paths.ts";
 import type { CallOptions, Transport } from "./transport.ts";
 
-export interface SendOptions extends CallOptions {
+export interface SignalOptions extends CallOptions {
   /** Sending the same key again gives the same task. Default: a new one. */
   idempotencyKey?: string;
 }
 
-/** A long wait is a series of these: proxies commonly cut a request that is silent for a minute. */
-const WAIT_MS = 30_000;
+export interface SendOptions extends SignalOptions {
+  /** Default: the agent's policy. */
+  busy?: BusyPolicy;
+}
 
-const hasEnded = ({ status }: TaskBody): boolean => status === "completed" || status === "failed";
+/** A long wait is a series of these: proxies commonly cut a request that is silent for a minute. */
+export const WAIT_MS = 30_000;
 
 /** One session of one agent. Making it sends nothing: a session begins with its first task. */
 export class Session<Agent = unknown> {
@@ -31,16 +35,24 @@ export class Session<Agent = unknown> {
     return this.#submit(input, options, 0);
   }
 
-  /** Sends a task and waits for its end, however long that takes. Gives the task, completed or failed. */
+  /** Sends a task and waits for its end, however long that takes. Gives the task, however it ended. */
   sendAndWait(input: InputOf<Agent>, options: SendOptions = {}): Promise<TaskBody<OutputOf<Agent>>> {
     return this.#submit(input, options, WAIT_MS);
   }
 
-  /** Sends a task and waits for its output, however long that takes. Throws `TaskFailedError` if it fails. */
+  /** Sends a task and waits for its output, however long that takes. Throws `TaskFailedError` if it fails or is cancelled. */
   async run(input: InputOf<Agent>, options?: SendOptions): Promise<OutputOf<Agent>> {
     const task = await this.sendAndWait(input, options);
-    if (task.status === "failed") throw new TaskFailedError(task);
+    if (task.status !== "completed") throw new TaskFailedError(task);
     return task.output as OutputOf<Agent>;
+  }
+
+  /** Resolves once the signal is kept, whether or not a turn is waiting for it yet. */
+  async signal(name: string, data?: unknown, options: SignalOptions = {}): Promise<void> {
+    const { idempotencyKey = newIdempotencyKey(), signal } = options;
+    assertHeaderText("an idempotency key", idempotencyKey);
+    const path = `${this.#path}/signals/${segment("a signal's name", name)}`;
+    await this.#transport.request(path, { method: "POST", body: JSON.stringify({ data }), idempotencyKey, signal });
   }
 
   /** Its status and state. Does not wake it. */
@@ -48,7 +60,7 @@ export class Session<Agent = unknown> {
     return this.#transport.request(this.#path, { signal });
   }
 
-  /** Resolves once it is asleep, which is after its unfinished tasks. */
+  /** Resolves once it is asleep, which is once its tasks have ended or are waiting. */
   async hibernate({ signal }: CallOptions = {}): Promise<SessionSummary> {
     for (;;) {
       const call = { method: "POST", waitMs: WAIT_MS, signal } as const;
@@ -71,7 +83,13 @@ export class Session<Agent = unknown> {
     type Task = TaskBody<OutputOf<Agent>>;
     const { idempotencyKey = newIdempotencyKey(), signal } = options;
     assertHeaderText("an idempotency key", idempotencyKey);
-    const call = { method: "POST", body: JSON.stringify({ input }), idempotencyKey, waitMs, signal } as const;
+    const call = {
+      method: "POST",
+      body: JSON.stringify({ input, busy: options.busy }),
+      idempotencyKey,
+      waitMs,
+      signal,
+    } as const;
     try {
       let task = await this.#transport.request<Task>(`${this.#path}/tasks`, call);
       while (waitMs > 0 && !hasEnded(task))

@@ -1,31 +1,58 @@
+import { chat } from "../chat/chat.ts";
 import { EVENT_TYPE, type RunTurn } from "../protocol/guest.ts";
-import type { Context } from "../sdk/agent.ts";
+import { MODEL_VARIABLES } from "../protocol/models.ts";
+import type { Context } from "../sdk/context.ts";
 import { OutcomeUnknownError } from "../sdk/outcome-unknown.ts";
+import { checkLabel } from "./ask.ts";
+import { callAgent, mapLimited } from "./calls.ts";
 import { currentStrand, within } from "./current.ts";
 import { causesOf } from "./errors.ts";
+import { journaledFetch } from "./fetch.ts";
 import { log } from "./log.ts";
 import type { TurnState } from "./memory.ts";
+import { schedule, unschedule } from "./schedule.ts";
 import { Steps } from "./steps.ts";
 import type { Strand } from "./strand.ts";
 import { encodeWithin } from "./values.ts";
+import { Waits } from "./waits.ts";
+
+const CHAT_URL = `${MODEL_VARIABLES.OPENAI_BASE_URL}/chat/completions`;
+
+type Api = Context<unknown>;
+
+/** What the code has asked to happen when its turn ends. */
+export interface Requests {
+  hibernate?: true;
+  taken?: Set<number>;
+}
+
+export interface ContextOptions {
+  turn: Strand;
+  state: TurnState;
+  requests: Requests;
+  /** Decodes a task's input, and checks it against the agent's schema. */
+  readInput(bytes: Uint8Array): Promise<unknown>;
+}
 
 /** `ctx`. Its functions are bound, so they can be taken off it. */
 export class TurnContext implements Context<unknown> {
   readonly sessionId: string;
   readonly taskId: string;
   readonly log = log;
+  readonly map = mapLimited;
   readonly #turn: Strand;
   readonly #state: TurnState;
-  readonly #onHibernate: () => void;
+  readonly #options: ContextOptions;
+  #waits: Waits | undefined;
   #steps: Steps | undefined;
   #signal: AbortSignal | undefined;
 
-  constructor({ sessionId, taskId }: RunTurn, turn: Strand, state: TurnState, onHibernate: () => void) {
+  constructor({ sessionId, taskId }: RunTurn, options: ContextOptions) {
     this.sessionId = sessionId;
     this.taskId = taskId;
-    this.#turn = turn;
-    this.#state = state;
-    this.#onHibernate = onHibernate;
+    this.#turn = options.turn;
+    this.#state = options.state;
+    this.#options = options;
   }
 
   get state(): unknown {
@@ -74,8 +101,48 @@ export class TurnContext implements Context<unknown> {
 
   readonly hibernate = (): void => {
     this.#refuseInStep("ctx.hibernate");
-    this.#onHibernate();
+    this.#options.requests.hibernate = true;
   };
+
+  readonly sleep: Api["sleep"] = async (when) => this.#waitsFor("ctx.sleep").sleep(when);
+
+  readonly waitFor = (async (name, options) => this.#waitsFor("ctx.waitFor").waitFor(name, options)) as Api["waitFor"];
+
+  readonly receive = (async (options) => this.#waitsFor("ctx.receive").receive(options)) as Api["receive"];
+
+  readonly schedule: Api["schedule"] = (name, when, input = null) => schedule(this.#strand, name, when, input);
+
+  readonly unschedule: Api["unschedule"] = (name) => unschedule(this.#strand, name);
+
+  readonly call = (async (agent, input, options) => {
+    this.#refuseInStep("ctx.call");
+    return callAgent(this.#turn, "call", agent, input, options);
+  }) as Api["call"];
+
+  readonly send = (async (agent, input, options) => {
+    this.#refuseInStep("ctx.send");
+    return callAgent(this.#turn, "send", agent, input, options);
+  }) as Api["send"];
+
+  readonly checkpoint = (label: string): void => {
+    checkLabel("a checkpoint's label", label);
+    const strand = this.#strand;
+    strand.timeline.output({ type: "marked", scope: strand.scope, label }, strand);
+  };
+
+  readonly chat: Api["chat"] = async (options) => {
+    this.#refuseInStep("ctx.chat");
+    const { signal, emit, waitFor, checkpoint } = this;
+    const uniqueId = (): string => this.#turn.dice.bytes(12).toString("hex");
+    return chat({ fetch: journaledFetch, url: CHAT_URL, signal, emit, waitFor, checkpoint, uniqueId }, options);
+  };
+
+  #waitsFor(what: string): Waits {
+    this.#refuseInStep(what);
+    this.#waits ??= new Waits(this.#turn, this.#options.readInput);
+    this.#options.requests.taken = this.#waits.taken;
+    return this.#waits;
+  }
 
   get #strand(): Strand {
     const strand = currentStrand();

@@ -1,5 +1,6 @@
 import crypto from "node:crypto";
 import { createRequire, isBuiltin } from "node:module";
+import { MODEL_VARIABLES } from "../protocol/models.ts";
 import { installClock } from "./clock.ts";
 import { currentStrand, releaseStoragesWithTurns } from "./current.ts";
 import { taskErrorOf } from "./errors.ts";
@@ -50,6 +51,7 @@ export function installEnvironment(): void {
   installConsole();
   releaseStoragesWithTurns();
   Object.assign(globalThis, timers, { fetch: journaledFetch, queueMicrotask: queueInTurn });
+  Object.assign(process.env, MODEL_VARIABLES);
   AbortSignal.timeout = timeoutSignal;
   Object.assign(process, {
     getBuiltinModule: (name: string) => (isBuiltin(name) ? agentRequire(name) : undefined),

@@ -1,29 +1,33 @@
 import type { HttpRequest } from "../protocol/guest.ts";
-import type { ResponsePart } from "../protocol/records.ts";
+import type { Ask, ResponsePart } from "../protocol/records.ts";
 import { listIn } from "../session/replay.ts";
-import { describeRequest, type Origin, type Timeline } from "./timeline.ts";
+import { describeEffect, type Origin, type Timeline } from "./timeline.ts";
+
+type OnPart = (part: ResponsePart, effect: number) => void;
 
 interface Exchange {
   inStep: boolean;
-  onPart: (part: ResponsePart) => void;
+  /** `listening`: a read whose response has begun, and may go on for as long as the turn does. */
+  phase: "waiting" | "reading" | "listening" | "writing";
+  onPart: OnPart;
   /** Parts for which a live delivery is already on its way. */
   scheduled: number;
 }
 
-export interface Outgoing {
-  request: HttpRequest;
-  hash: string;
-  /** May change something, so the turn does not end before it has been answered. */
-  writes: boolean;
-}
+export type Outgoing =
+  /** `writes`: it may change something. */
+  { hash: string; request: HttpRequest; writes: boolean } | { hash: string; ask: Ask; data?: Uint8Array };
 
-/** A turn's requests: answered from the journal where it has them, and by the node where it does not. */
+const INTERRUPTED: ResponsePart = { done: true, error: { code: "ABORT_ERR", message: "the turn was interrupted" } };
+
+/** A turn's requests and waits: answered from the journal where it has them, and by the node where it does not. */
 export class Exchanges {
   /** Runs before each new request, and throws if the turn must not make it. */
   beforeRequest: () => void = () => {};
   readonly #timeline: Timeline;
   readonly #open = new Map<number, Exchange>();
   #writes = 0;
+  #partsReceived = 0;
   #onSettled: (() => void) | undefined;
 
   constructor(timeline: Timeline) {
@@ -31,34 +35,57 @@ export class Exchanges {
   }
 
   /** Gives a function that aborts the request. */
-  start(origin: Origin, { request, hash, writes }: Outgoing, onPart: (part: ResponsePart) => void): () => void {
+  start(origin: Origin, outgoing: Outgoing, onPart: OnPart): () => void {
     const timeline = this.#timeline;
     const { scope } = origin;
+    const { hash } = outgoing;
+    const phase = "ask" in outgoing ? "waiting" : outgoing.writes ? "writing" : "reading";
     timeline.countEffect();
     const recorded = timeline.replay.claimRequest(scope, hash);
     if (!recorded) this.beforeRequest();
 
     const effect = recorded?.effect ?? timeline.replay.nextEffect++;
-    const exchange: Exchange = { inStep: scope !== "", onPart, scheduled: 0 };
+    const exchange: Exchange = { inStep: scope !== "", phase, onPart, scheduled: 0 };
     this.#open.set(effect, exchange);
+    if (phase === "waiting") timeline.onQuiet ??= () => this.#reportWaiting();
     timeline.expect({ type: "seen", effect }, () => this.#deliver(effect));
     const send = (): void => {
       if (!this.#open.has(effect)) return;
       // The node ignores a request that it is already making, and repeats one that an earlier node left.
-      if (!this.#parts(effect).at(-1)?.done) timeline.report({ type: "fetch", effect, scope, hash, request }, origin);
+      if (!this.#parts(effect).at(-1)?.done) {
+        const names = { effect, scope, hash };
+        timeline.report(
+          "ask" in outgoing
+            ? { type: "ask", ...names, ask: outgoing.ask, data: outgoing.data }
+            : { type: "fetch", ...names, request: outgoing.request },
+          origin,
+        );
+      }
       this.#schedule(effect);
+      timeline.listenForQuiet();
     };
-    const surprise = recorded ? undefined : `asks for a different ${describeRequest(request)}`;
-    if (surprise && writes && scope) timeline.whenCaughtUp(scope, send, surprise);
-    else timeline.whenLive(send, surprise);
+    const surprise = recorded
+      ? undefined
+      : `asks for a different ${describeEffect("ask" in outgoing ? outgoing : outgoing.request)}`;
+    if (surprise && phase === "writing" && scope) timeline.whenCaughtUp(scope, send, surprise);
+    else timeline.whenLive(send, surprise, timeline.replay.finishOrder.get(effect));
     return () => {
       if (this.#open.delete(effect)) timeline.whenLive(() => timeline.report({ type: "abort", effect }, origin));
     };
   }
 
   receive(effect: number, part: ResponsePart): void {
+    this.#partsReceived++;
     this.#parts(effect).push(part);
     if (this.#timeline.live) this.#schedule(effect);
+    this.#timeline.listenForQuiet();
+  }
+
+  /** Breaks off every request and wait, so that the code's `catch` and `finally` blocks run. */
+  breakOff(): void {
+    const open = [...this.#open];
+    this.#open.clear();
+    for (const [effect, { onPart }] of open) onPart(INTERRUPTED, effect);
   }
 
   /** Keeps the turn from ending until `work` is over. */
@@ -79,6 +106,21 @@ export class Exchanges {
     else this.#onSettled = then;
   }
 
+  #reportWaiting(): void {
+    const phases = new Set<Exchange["phase"]>();
+    for (const { phase } of this.#open.values()) phases.add(phase);
+    if (!phases.has("waiting")) this.#timeline.onQuiet = undefined;
+    if (!phases.has("waiting") || phases.has("reading") || phases.has("writing") || this.#writes > 0) return;
+    let until: number | undefined;
+    for (const due of this.#timeline.timers.values()) until = Math.min(until ?? due, due);
+    this.#timeline.report({
+      type: "waiting",
+      parts: this.#partsReceived,
+      until,
+      pinned: phases.has("listening") || undefined,
+    });
+  }
+
   #parts(effect: number): ResponsePart[] {
     return listIn(this.#timeline.replay.responses, effect);
   }
@@ -90,7 +132,8 @@ export class Exchanges {
       this.#timeline.later(() => {
         exchange.scheduled--;
         if (!this.#open.has(effect)) return;
-        if (!exchange.inStep) this.#timeline.record({ type: "seen", effect });
+        // A signal counts as used once it is seen, so the node must hear of that even if the turn then ends.
+        if (!exchange.inStep) this.#timeline.record({ type: "seen", effect }, exchange.phase === "waiting");
         this.#deliver(effect);
       });
     }
@@ -101,6 +144,7 @@ export class Exchanges {
     const part = this.#parts(effect).shift();
     if (!exchange || !part) return;
     if (part.done) this.#open.delete(effect);
-    exchange.onPart(part);
+    else if (exchange.phase === "reading") exchange.phase = "listening";
+    exchange.onPart(part, effect);
   }
 }

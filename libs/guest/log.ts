@@ -2,7 +2,7 @@ import { Console } from "node:console";
 import { Writable } from "node:stream";
 import { format } from "node:util";
 import type { LogLevel } from "../protocol/records.ts";
-import type { Log } from "../sdk/agent.ts";
+import type { Log } from "../sdk/context.ts";
 import { currentStrand } from "./current.ts";
 import { clip } from "./errors.ts";
 

@@ -1,4 +1,5 @@
 import type { Limits } from "../protocol/limits.ts";
+import type { AgentDefinition } from "../sdk/agent.ts";
 import { StoredState } from "../state/stored-state.ts";
 import { checkValue } from "../state/value.ts";
 
@@ -26,6 +27,7 @@ export class TurnState {
   readonly #limits: Limits;
   #touched = false;
   #value: unknown;
+  #agent: Pick<AgentDefinition, "serialize" | "deserialize"> = {};
 
   constructor(memory: Memory, limits: Limits) {
     this.#memory = memory;
@@ -33,7 +35,10 @@ export class TurnState {
   }
 
   get value(): unknown {
-    if (!this.#touched) this.value = this.#memory.stored.checkout();
+    if (!this.#touched) {
+      const stored = this.#memory.stored.checkout();
+      this.value = this.#agent.deserialize ? this.#agent.deserialize(stored) : stored;
+    }
     return this.#value;
   }
 
@@ -43,16 +48,21 @@ export class TurnState {
   }
 
   /** Gives a new session its first state. */
-  initialise(make: () => unknown): void {
-    if (this.#memory.isEmpty) this.value = make();
+  initialise(agent: AgentDefinition): void {
+    this.#agent = agent;
+    if (this.#memory.isEmpty) this.value = agent.state ? agent.state() : {};
   }
 
   /** Throws if the state could not be stored as it is now. */
   check(): void {
-    if (this.#touched) checkValue(this.#value, "state", this.#limits.nesting);
+    if (this.#touched) checkValue(this.#plain, "state", this.#limits.nesting);
   }
 
   commit(): ReturnType<StoredState["commit"]> {
-    return this.#touched ? this.#memory.stored.commit(this.#value, this.#limits) : undefined;
+    return this.#touched ? this.#memory.stored.commit(this.#plain, this.#limits) : undefined;
+  }
+
+  get #plain(): unknown {
+    return this.#agent.serialize ? this.#agent.serialize(this.#value) : this.#value;
   }
 }

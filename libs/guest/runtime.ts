@@ -40,7 +40,7 @@ export class Runtime {
         this.#turns.get(message.turn)?.receive(message.effect, message.part);
         break;
       case "fail":
-        this.#turns.get(message.turn)?.fail(message.error);
+        this.#turns.get(message.turn)?.interrupt(message.error);
         break;
       case "stop":
         this.#turns.get(message.turn)?.stop();

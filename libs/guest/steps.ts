@@ -39,8 +39,10 @@ export class Steps {
 
       if (timeline.replay.hasStep(step)) return timeline.expect({ type: "stepped", step, data: NO_DATA }, settle);
       const start = async (): Promise<void> => {
+        timeline.runningSteps++;
         const record = await within(new Strand(timeline, exchanges, step), () => this.#outcomeOf(step, name, body));
         timeline.later(() => {
+          timeline.runningSteps--;
           timeline.record(record);
           settle(record);
         });

@@ -2,8 +2,8 @@ import { randomBytes } from "node:crypto";
 import type { TaskError } from "../protocol/api.ts";
 import { MAX_CLOCK_LENGTH, type TurnMessage } from "../protocol/guest.ts";
 import { type Limits, overLimit } from "../protocol/limits.ts";
-import type { GuestRecord, Requested, Scope, TurnRecord } from "../protocol/records.ts";
-import { type Delivery, Replay } from "../session/replay.ts";
+import type { GuestRecord, Scope, TurnRecord } from "../protocol/records.ts";
+import { type Delivery, type Output, type Recorded, Replay } from "../session/replay.ts";
 import { SEED_BYTES } from "./dice.ts";
 import { LimitError } from "./errors.ts";
 import { real } from "./real.ts";
@@ -29,7 +29,15 @@ export interface Origin {
   tape: Tape;
 }
 
-export const describeRequest = ({ method, url }: Pick<Requested, "method" | "url">): string => `${method} ${url}`;
+/** Names an effect in the words of the code that made it. */
+export function describeEffect(
+  effect: Pick<Recorded & { type: "requested" }, "method" | "url"> | Pick<Recorded & { type: "asked" }, "ask">,
+): string {
+  if (!("ask" in effect)) return `${effect.method} ${effect.url}`;
+  const { ask } = effect;
+  if (ask.kind === "signal") return `ctx.waitFor(${JSON.stringify(ask.name)})`;
+  return `ctx.${ask.kind}(${"agent" in ask ? JSON.stringify(ask.agent) : ""})`;
+}
 
 const nameOf = (delivery: Delivery): string =>
   delivery.type === "seen"
@@ -50,6 +58,11 @@ export class Timeline {
   live: boolean;
   closed = false;
   timerCount = 0;
+  /** When each plain timer that is set falls due. */
+  readonly timers = new Map<object, number>();
+  runningSteps = 0;
+  /** Called when the code may have run out of things to do. Set only while it has a durable wait. */
+  onQuiet: (() => void) | undefined;
   readonly #send: (message: TurnMessage) => void;
   readonly #tape: Tape;
   #effectCount = 0;
@@ -57,6 +70,9 @@ export class Timeline {
   #receivers: Map<string, (delivery: Delivery) => void> | undefined;
   #heldBack: { action: () => void; surprise?: string; due?: number }[] = [];
   #playing = false;
+  #tasksToCome = 0;
+  #listening = false;
+  #interrupt: (() => void) | undefined;
   #stall: NodeJS.Timeout | undefined;
   readonly #closers = new Set<() => void>();
 
@@ -84,18 +100,34 @@ export class Timeline {
 
   countEffect(): void {
     if (++this.#effectCount <= this.limits.turnEffects) return;
-    throw new LimitError(overLimit("the number of requests and steps", "turnEffects", this.limits.turnEffects));
+    throw new LimitError(overLimit("the number of effects", "turnEffects", this.limits.turnEffects));
   }
 
-  /** Runs `action` now, or when the replay is over. `surprise` names an action that the journal does not have. */
-  whenLive(action: () => void, surprise?: string): void {
+  /** Runs `action` now, or when the replay is over. `surprise` names an action that the journal does not have. Held-back actions run in the order of `due`, and those without one first. */
+  whenLive(action: () => void, surprise?: string, due?: number): void {
     if (this.closed) return;
     if (this.live) {
       action();
       return;
     }
-    this.#heldBack.push({ action, surprise });
+    this.#heldBack.push({ action, surprise, due });
     if (surprise) this.nudge();
+  }
+
+  /** Runs `action` once the replay has rebuilt the turn's changes, and before the code does anything new. */
+  interrupt(action: () => void): void {
+    if (this.live) action();
+    else this.#interrupt = action;
+  }
+
+  /** Has `onQuiet` called once everything that is under way has settled. */
+  listenForQuiet(): void {
+    if (!this.onQuiet || this.#listening) return;
+    this.#listening = true;
+    real.setImmediate(() => {
+      this.#listening = false;
+      if (!this.closed && this.live && this.#tasksToCome === 0 && this.runningSteps === 0) this.onQuiet?.();
+    });
   }
 
   /** Has `start` set a real timer: now, or when the replay is over and for what is then left until `due`. */
@@ -113,14 +145,15 @@ export class Timeline {
     this.#send(message);
   }
 
-  /** Reports an event, a log line or a resolution, unless an earlier run already has. */
-  output(record: Extract<GuestRecord, { type: "emitted" | "logged" | "resolved" }>, origin: Origin): void {
+  /** Reports an event, a log line or the like, unless an earlier run already has. */
+  output(record: Output, origin: Origin): void {
     if (!this.replay.claimOutput(record)) this.whenLive(() => this.report(record, origin));
   }
 
   /** Records a live delivery. Call it at the start of an event-loop task, and deliver straight after. */
-  record(delivery: Delivery): void {
-    if (delivery.type === "stepped" || this.#unsent.length >= MAX_UNSENT) {
+  record(delivery: Delivery, atOnce = delivery.type === "stepped"): void {
+    this.listenForQuiet();
+    if (atOnce || this.#unsent.length >= MAX_UNSENT) {
       this.report(delivery);
       return;
     }
@@ -138,8 +171,11 @@ export class Timeline {
 
   /** Runs `task` in an event-loop task of its own, unless the turn is over by then. */
   later(task: () => void): void {
+    this.#tasksToCome++;
     real.setImmediate(() => {
+      this.#tasksToCome--;
       if (!this.closed) task();
+      this.listenForQuiet();
     });
   }
 
@@ -164,7 +200,7 @@ export class Timeline {
     }
     const decide = (): void => {
       const skipped = this.replay.unclaimedUnsafeIn(step);
-      if (skipped) this.#diverge(describeRequest(skipped), surprise);
+      if (skipped) this.#diverge(describeEffect(skipped), surprise);
       else action();
     };
     real.setTimeout(() => this.later(decide), STALL_AFTER_SURPRISE_MS);
@@ -186,7 +222,7 @@ export class Timeline {
     real.clearTimeout(this.#stall);
     const { awaitedRequest, nextDelivery } = this.replay;
     if (awaitedRequest) {
-      this.#waitFor(describeRequest(awaitedRequest));
+      this.#waitFor(describeEffect(awaitedRequest));
     } else if (!nextDelivery) {
       this.#goLive();
     } else {
@@ -218,6 +254,7 @@ export class Timeline {
   #goLive(): void {
     this.live = true;
     this.#receivers = undefined;
+    this.#interrupt?.();
     // Timers that are overdue fire in the order in which they are set.
     const actions = this.#heldBack.splice(0).sort((a, b) => (a.due ?? 0) - (b.due ?? 0));
     for (const { action } of actions) if (!this.closed) action();

@@ -59,7 +59,9 @@ class Timer {
       timeline.whenLive(ifCurrent(() => timeline.later(fireLive)));
     } else {
       // A step only runs live, so it need not read the clock.
-      timeline.startTimer(delay, inStep ? 0 : this.#strand.now() + delay, (left) => {
+      const due = inStep ? 0 : this.#strand.now() + delay;
+      if (!inStep) timeline.timers.set(this, due);
+      timeline.startTimer(delay, due, (left) => {
         if (this.#setting === setting) this.#handle = real.setTimeout(fireLive, left);
       });
     }
@@ -94,6 +96,7 @@ class Timer {
   #stop(): void {
     this.#setting = undefined;
     real.clearTimeout(this.#handle);
+    this.#strand.timeline.timers.delete(this);
     this.#forget?.();
     if (this.#number !== undefined && (this.#cleared || !this.#repeats)) byNumber.delete(this.#number);
   }

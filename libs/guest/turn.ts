@@ -1,16 +1,15 @@
-import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { TaskError } from "../protocol/api.ts";
 import type { RunTurn, TurnEnd, TurnMessage } from "../protocol/guest.ts";
 import type { Limits } from "../protocol/limits.ts";
 import type { ResponsePart } from "../protocol/records.ts";
-import { describeIssues } from "../protocol/schema-issues.ts";
-import { checkValue, decodeValue } from "../state/value.ts";
 import type { Bundle } from "./bundle.ts";
-import { TurnContext } from "./context.ts";
+import { type Requests, TurnContext } from "./context.ts";
 import { within } from "./current.ts";
-import { InputError, taskErrorOf } from "./errors.ts";
+import { taskErrorOf } from "./errors.ts";
 import { Exchanges } from "./exchanges.ts";
+import { inputOf } from "./input.ts";
 import { type Memory, TurnState } from "./memory.ts";
+import { real } from "./real.ts";
 import { Strand } from "./strand.ts";
 import { Timeline } from "./timeline.ts";
 import { encodeWithin } from "./values.ts";
@@ -22,12 +21,13 @@ export class Turn {
   readonly #send: (message: TurnMessage) => void;
   readonly #strand: Strand;
   readonly #state: TurnState;
-  #hibernate: true | undefined;
+  #stopped = false;
+  readonly #requests: Requests = {};
 
   constructor(run: RunTurn, bundle: Bundle, memory: Memory, limits: Limits, send: (message: TurnMessage) => void) {
     this.#send = send;
     this.#state = new TurnState(memory, limits);
-    const timeline = new Timeline({ history: run.history, limits, send, fail: (error) => this.fail(error) });
+    const timeline = new Timeline({ history: run.history, limits, send, fail: (error) => this.#end({ error }) });
     const exchanges = new Exchanges(timeline);
     exchanges.beforeRequest = () => this.#requireStorableState();
     this.#strand = new Strand(timeline, exchanges, "");
@@ -39,26 +39,38 @@ export class Turn {
     this.#strand.exchanges.receive(effect, part);
   }
 
-  fail(error: TaskError): void {
-    this.#end({ error });
+  /** Ends the turn from outside. Its code gets one task of the event loop in which to tidy its state. */
+  interrupt(error: TaskError): void {
+    const { timeline, exchanges } = this.#strand;
+    timeline.interrupt(() => {
+      if (timeline.closed) return;
+      within(this.#strand, () => {
+        timeline.close();
+        exchanges.breakOff();
+      });
+      real.setImmediate(() => this.#report({ error }, true));
+    });
   }
 
   stop(): void {
+    this.#stopped = true;
     this.#strand.timeline.close();
   }
 
   async #run(run: RunTurn, bundle: Bundle): Promise<void> {
     const { timeline, exchanges } = this.#strand;
     let outcome: Outcome;
+    if (timeline.closed) return;
     try {
       const agent = bundle.evaluate();
-      this.#state.initialise(() => (agent.state ? agent.state() : {}));
-      const sent = decodeInput(run.input);
-      // Nothing else has looked inside an input that was uploaded as a blob.
-      checkValue(sent, "input", timeline.limits.nesting);
-      const input = agent.input ? await checkInput(agent.input, sent) : sent;
-      const context = new TurnContext(run, this.#strand, this.#state, () => {
-        this.#hibernate = true;
+      this.#state.initialise(agent);
+      const readInput = (bytes: Uint8Array): Promise<unknown> => inputOf(bytes, agent.input, timeline.limits);
+      const input = await readInput(run.input);
+      const context = new TurnContext(run, {
+        turn: this.#strand,
+        state: this.#state,
+        requests: this.#requests,
+        readInput,
       });
       outcome = { output: encodeWithin(await agent.onTask(context, input), "output", timeline.limits) };
     } catch (thrown) {
@@ -73,7 +85,7 @@ export class Turn {
     try {
       this.#state.check();
     } catch (error) {
-      this.fail(taskErrorOf(error));
+      this.#end({ error: taskErrorOf(error) });
     }
   }
 
@@ -83,26 +95,18 @@ export class Turn {
     // A replay that was cut short has made only some of the turn's changes, or other ones.
     const keepsChanges = timeline.live && outcome.error?.code !== "diverged";
     timeline.close();
-    let end: TurnEnd = { type: "end", ...outcome, hibernate: this.#hibernate };
+    this.#report(outcome, keepsChanges);
+  }
+
+  #report(outcome: Outcome, keepsChanges: boolean): void {
+    if (this.#stopped) return;
+    const { hibernate, taken } = this.#requests;
+    let end: TurnEnd = { type: "end", ...outcome, hibernate, taken: taken && [...taken] };
     try {
       if (keepsChanges) Object.assign(end, this.#state.commit());
     } catch (error) {
-      end = { type: "end", error: taskErrorOf(error) };
+      end = { type: "end", error: taskErrorOf(error), taken: end.taken };
     }
     this.#send(end);
   }
-}
-
-function decodeInput(bytes: Uint8Array): unknown {
-  try {
-    return decodeValue(bytes);
-  } catch (cause) {
-    throw new InputError("the uploaded input is not JSON", { cause });
-  }
-}
-
-async function checkInput(schema: StandardSchemaV1, input: unknown): Promise<unknown> {
-  const result = await schema["~standard"].validate(input);
-  if (!result.issues) return result.value;
-  throw new InputError(describeIssues(result, "input"));
 }

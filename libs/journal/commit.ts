@@ -1,6 +1,6 @@
 import type { Address } from "../protocol/address.ts";
 import type { Payload } from "../protocol/payload.ts";
-import { dataOf, type StoredRecord } from "../protocol/records.ts";
+import { payloadOf, type StoredRecord } from "../protocol/records.ts";
 import type { BlobStore, CommitRequest, Fence } from "../protocol/store.ts";
 import type { Commit } from "../session/messages.ts";
 import { needsBlob, putBlob } from "./blobs.ts";
@@ -15,9 +15,10 @@ export async function prepareCommit(
 ): Promise<CommitRequest> {
   const records: StoredRecord[] = [];
   for (const record of commit.records) {
-    const data = dataOf(record);
+    const field = record.type === "accepted" ? "input" : "data";
+    const data = payloadOf(record);
     records.push(
-      needsBlob(data) ? ({ ...record, data: await putBlob(store, address, data, true) } as StoredRecord) : record,
+      needsBlob(data) ? ({ ...record, [field]: await putBlob(store, address, data, true) } as StoredRecord) : record,
     );
   }
   let snapshot: CommitRequest["snapshot"];
@@ -34,6 +35,8 @@ export async function prepareCommit(
     entry: pack({ after: commit.after, at: Date.now(), records }),
     snapshot,
     unfinished: commit.unfinished,
+    asleep: commit.asleep || undefined,
+    wakeAt: commit.wakeAt,
     newestStamp: commit.newestStamp,
     first: commit.first || undefined,
     release: commit.release || undefined,

@@ -1,16 +1,21 @@
 import type { Logger } from "pino";
-import { retrying } from "../bus/retry.ts";
+import { isUnavailable, retrying } from "../bus/retry.ts";
 import type { Address } from "../protocol/address.ts";
-import type { Dispatch, DispatchAnswer } from "../protocol/fleet.ts";
+import type { Dispatch, DispatchAnswer, Task } from "../protocol/fleet.ts";
+import { isBlob, type Payload } from "../protocol/payload.ts";
 import type { Fence } from "../protocol/store.ts";
 import type { Command, Commit, Event } from "../session/messages.ts";
 import type { Session } from "../session/session.ts";
+import { bytesOf } from "./blobs.ts";
 import { prepareCommit } from "./commit.ts";
 import type { CommitClock } from "./commit-clock.ts";
 import { lookUpAll, type SessionStore } from "./load.ts";
 
 /** The commands that concern turns rather than the store. */
-export type TurnCommand = Exclude<Command, { type: "look-up" | "commit" | "answer" | "released" }>;
+export type TurnCommand = Exclude<Command, { type: "look-up" | "commit" | "answer" | "released" | "load-input" }>;
+
+const hasInputToLoad = ({ input, purpose }: Task): boolean =>
+  isBlob(input) && purpose !== undefined && purpose.kind !== "task";
 
 /** Whatever runs a held session's turns. */
 export interface TurnHost {
@@ -59,7 +64,8 @@ export class HeldSession {
   }
 
   dispatch(dispatch: Dispatch, allNew = false): Promise<DispatchAnswer> {
-    return new Promise((caller) => this.handle({ type: "dispatch", dispatch, caller, allNew }));
+    if (dispatch.tasks.some(hasInputToLoad)) return this.#loadAndDispatch(dispatch);
+    return new Promise((caller) => this.handle({ type: "dispatch", dispatch, caller, allNew, now: Date.now() }));
   }
 
   handle(event: Event): void {
@@ -83,6 +89,22 @@ export class HeldSession {
     this.#log.error({ err, address: this.address }, "dropping a session after an error");
     this.failed = true;
     this.abandon();
+  }
+
+  /** Only a task's input can wait in storage until it is needed. The dispatcher bounds what one dispatch loads. */
+  async #loadAndDispatch(dispatch: Dispatch): Promise<DispatchAnswer> {
+    const tasks: Task[] = [];
+    for (const task of dispatch.tasks) {
+      tasks.push(hasInputToLoad(task) ? { ...task, input: await this.#load(task.input) } : task);
+    }
+    return this.dispatch({ ...dispatch, tasks });
+  }
+
+  /** A blob that has expired gives bytes that are no value, so that whoever waits for it gets an error. */
+  #load(payload: Payload): Promise<Uint8Array> {
+    return bytesOf(this.store, this.address, payload).catch((error) =>
+      isUnavailable(error) ? Promise.reject(error) : new Uint8Array(),
+    );
   }
 
   async #send(commit: Commit): Promise<void> {
@@ -117,6 +139,12 @@ export class HeldSession {
       case "look-up":
         lookUpAll(this.store, this.address, command.keys).then(
           (found) => this.handle({ type: "looked-up", query: command.query, found }),
+          (error) => this.fail(error),
+        );
+        break;
+      case "load-input":
+        this.#load(command.input).then(
+          (bytes) => this.handle({ type: "input-loaded", key: command.key, bytes }),
           (error) => this.fail(error),
         );
         break;

@@ -5,7 +5,7 @@ import type { Address } from "../protocol/address.ts";
 import { messageOf, type Refusal } from "../protocol/errors.ts";
 import type { Dispatch, DispatchAnswer } from "../protocol/fleet.ts";
 import type { Limits } from "../protocol/limits.ts";
-import { STORE_FULL } from "../session/admission.ts";
+import { makesSession, STORE_FULL } from "../session/inbox.ts";
 import { Session } from "../session/session.ts";
 import { CommitClock } from "./commit-clock.ts";
 import { HeldSession, type TurnHost } from "./held-session.ts";
@@ -15,6 +15,7 @@ import { loadFold, type SessionStore } from "./load.ts";
 const SETTLE_MS = 1000;
 const LOAD_PATIENCE_MS = 10_000;
 const REOPEN_MS = 1000;
+const NO_SESSION: Refusal = { code: "not_found", message: "the session does not exist" };
 const RETRY: DispatchAnswer = { retry: true };
 
 export interface HeldSessionsOptions {
@@ -100,14 +101,15 @@ export class HeldSessions {
     const { address, tasks, full } = dispatch;
     const attempt = ++this.#attempts;
     try {
-      const create = tasks.length > 0 && !full;
+      const create = tasks.some(makesSession) && !full;
       const lock = await store.lock({ address, node, attempt, create, keys: tasks.map(({ key }) => key) });
       if ("heldBy" in lock) return { answer: lock };
-      if ("refused" in lock) return { answer: lock.refused === "absent" ? refuseAll(dispatch, STORE_FULL) : RETRY };
+      if ("refused" in lock)
+        return { answer: lock.refused === "absent" ? refuseAll(dispatch, full ? STORE_FULL : NO_SESSION) : RETRY };
 
       const patient = retrying(store, () => within(LOAD_PATIENCE_MS));
       const fold = await loadFold(patient, address, lock);
-      const core = new Session({ fold, newestStamp: lock.newestStamp, limits, node: hostFor && node });
+      const core = new Session({ address, fold, newestStamp: lock.newestStamp, limits, node: hostFor && node });
       const fence = { epoch: lock.epoch, node, attempt };
       const session = new HeldSession({ address, fence, core, store, clock: this.#clock, log });
       session.host = hostFor?.(session);

@@ -27,9 +27,13 @@ export async function loadFold(store: SessionStore, address: Address, image: Ses
       const { after, records } = unpackEntry(bytes);
       for (const record of records.slice(fold.position - after, Math.max(0, image.head - after))) {
         const data = dataOf(record);
-        // An output is of no use to the session itself.
+        // An output or a message is of no use to the session itself.
         const loaded = isBlob(data)
-          ? { ...record, data: record.type === "ended" ? undefined : await bytesOf(store, address, data) }
+          ? {
+              ...record,
+              data:
+                record.type === "ended" || record.type === "posted" ? undefined : await bytesOf(store, address, data),
+            }
           : record;
         fold.apply(loaded as JournalRecord);
       }

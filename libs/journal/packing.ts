@@ -4,7 +4,7 @@ import { compressSync, uncompressSync } from "lz4-napi";
 import { decode, encode } from "../protocol/codec.ts";
 import { DormouseError } from "../protocol/errors.ts";
 import { isBlob } from "../protocol/payload.ts";
-import { dataOf, type Entry, isTaskRecord, type Snapshot, type TaskRecord } from "../protocol/records.ts";
+import { type Entry, isTaskRecord, payloadOf, type Snapshot, type TaskRecord } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 
 const PLAIN = 1;
@@ -43,8 +43,11 @@ export const latestRecordOf = ({ records }: Entry, key: TaskKey): TaskRecord | u
 export function blobsIn({ records }: Entry): string[] {
   const ids: string[] = [];
   for (const record of records) {
-    const payload = record.type === "accepted" ? record.input : dataOf(record);
+    const payload = payloadOf(record);
     if (isBlob(payload)) ids.push(payload.id);
   }
   return ids;
 }
+
+export const tokensIn = ({ records }: Entry): number =>
+  records.reduce((sum, record) => sum + (record.type === "spent" ? record.usage.input + record.usage.output : 0), 0);

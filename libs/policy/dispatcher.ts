@@ -1,6 +1,6 @@
 import type { Address } from "../protocol/address.ts";
 import type { Dispatch, DispatchAnswer, Task, Verdict } from "../protocol/fleet.ts";
-import { inlineSizeOf } from "../protocol/payload.ts";
+import { inlineSizeOf, isBlob } from "../protocol/payload.ts";
 import type { Liveness } from "./liveness.ts";
 import { nodeFor } from "./placement.ts";
 
@@ -52,6 +52,11 @@ export class Dispatcher<Item extends Queued> {
 
   constructor(options: DispatcherOptions) {
     this.#options = options;
+  }
+
+  /** The sessions that have a dispatch in flight. */
+  get size(): number {
+    return this.#lines.size;
   }
 
   handle(event: DispatcherEvent<Item>): DispatcherCommand<Item>[] {
@@ -112,7 +117,10 @@ export class Dispatcher<Item extends Queued> {
     for (const { task } of items) {
       if (tasks.length >= MAX_DISPATCH_TASKS || bytes >= MAX_DISPATCH_BYTES) break;
       tasks.push(task);
-      bytes += inlineSizeOf(task.input);
+      // The node loads the input of anything but a task straight away.
+      bytes +=
+        isBlob(task.input) && task.purpose && task.purpose.kind !== "task" ? task.input.size : inlineSizeOf(task.input);
+      if (task.purpose) bytes += JSON.stringify(task.purpose).length * 3;
     }
     const { lease, isFull } = this.#options;
     const dispatch: Dispatch = { address, lease, id: ++this.#lastId, tasks, full: isFull() || undefined };

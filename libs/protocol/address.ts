@@ -65,3 +65,9 @@ export function hashTokens(text: string): number {
   }
   return hash >>> 0;
 }
+
+/** An address without its tenant: how one session names another, so that no message can cross tenants. */
+export const PEER = /^[A-Za-z0-9][A-Za-z0-9_-]{0,63}\.[A-Za-z0-9_-]{1,2048}$/;
+export const peerOf = (address: Address): string => address.slice(address.indexOf(".") + 1);
+export const tenantOf = (address: Address): string => address.slice(0, address.indexOf("."));
+export const resolvePeer = (own: Address, peer: string): Address => `${tenantOf(own)}.${peer}`;

@@ -1,6 +1,14 @@
 /** The bodies of the HTTP API, which the NATS interface shares. Browsers load this file: types only. */
 
-export type TaskStatus = "queued" | "running" | "completed" | "failed";
+export type TaskStatus = "queued" | "running" | "waiting" | "completed" | "failed" | "cancelled";
+
+/** What a task does when its session has unfinished ones: wait behind them, be refused, or cancel them. */
+export type BusyPolicy = "queue" | "reject" | "interrupt";
+
+export interface TokenUsage {
+  input_tokens: number;
+  output_tokens: number;
+}
 
 export type TaskErrorCode =
   /** The agent's code threw. */
@@ -9,6 +17,8 @@ export type TaskErrorCode =
   /** The state or the output holds something that cannot be stored. */
   | "invalid_value"
   | "limit_exceeded"
+  | "budget_exceeded"
+  | "cancelled"
   | "outcome_unknown"
   | "diverged"
   | "sandbox_crashed"
@@ -31,6 +41,8 @@ export interface TaskBody<Output = unknown> {
   status: TaskStatus;
   output?: Output;
   error?: TaskError;
+  /** Of an ended task that called a model. */
+  usage?: TokenUsage;
 }
 
 export type SessionStatus = "awake" | "hibernated";
@@ -49,12 +61,15 @@ export interface SessionSummary {
 
 export interface SessionBody<State = unknown> extends SessionSummary {
   state: State;
+  /** Tokens that its model calls have used, in all. */
+  tokens: number;
+  schedules: { name: string; next_run_at: string; cron?: string }[];
 }
 
 export interface SessionEvent<Data = unknown> {
   /** The position in the session's journal: rising, with gaps. */
   id: number;
-  /** `task.queued`, `task.running`, `task.completed`, `task.failed`, `session.awake`, `session.hibernated`, `output.retracted`, or the type given to `ctx.emit`. */
+  /** `task.<status>`, `session.awake`, `session.hibernated`, `session.signal`, `session.checkpoint`, `output.retracted`, or the type given to `ctx.emit`. */
   type: string;
   at: string;
   task_id?: string;

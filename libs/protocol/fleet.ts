@@ -5,7 +5,7 @@ import type { FleetBody, TaskStatus } from "./api.ts";
 import type { Refusal } from "./errors.ts";
 import type { Manifest } from "./manifest.ts";
 import type { Payload } from "./payload.ts";
-import type { Ended, TaskIdentity } from "./records.ts";
+import type { Ended, Purpose, TaskIdentity } from "./records.ts";
 import type { TaskKey } from "./task-key.ts";
 
 /** One request that a gateway holds open. */
@@ -23,10 +23,13 @@ export type GatewayTask = [
   gateway: string,
   ticket: number,
   waits: boolean,
+  purpose: Purpose | null,
 ];
 
+/** A message on its way to a session: a task, unless it has another purpose. */
 export interface Task extends TaskIdentity {
   input: Payload;
+  purpose?: Purpose;
   /** Gets the result straight from the node. */
   waiter?: Waiter;
 }

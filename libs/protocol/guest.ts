@@ -3,7 +3,7 @@
 import type { Address } from "./address.ts";
 import type { TaskError } from "./api.ts";
 import type { Limits } from "./limits.ts";
-import type { GuestRecord, ResponsePart, Scope, TurnRecord } from "./records.ts";
+import type { Ask, GuestRecord, ResponsePart, Scope, TurnRecord } from "./records.ts";
 
 export interface HttpRequest {
   method: string;
@@ -45,6 +45,8 @@ export interface TurnEnd {
   change?: Uint8Array;
   /** The whole state, when that has become cheaper to load than its differences. */
   whole?: Uint8Array;
+  /** The `receive` effects whose tasks the code took and did not reply to. They end as the turn does. */
+  taken?: number[];
   hibernate?: true;
 }
 
@@ -56,7 +58,38 @@ export interface FetchMessage {
   request: HttpRequest;
 }
 
-export type TurnMessage = GuestRecord | FetchMessage | { type: "abort"; effect: number } | TurnEnd;
+export interface AskMessage {
+  type: "ask";
+  effect: number;
+  scope: Scope;
+  hash: string;
+  ask: Ask;
+  /** The input of a call. */
+  data?: Uint8Array;
+}
+
+/** The code has nothing to do until one of its waits is answered. */
+export interface WaitingMessage {
+  type: "waiting";
+  /** How many parts this run has been sent: if the node has sent more, this is out of date. */
+  parts: number;
+  /** When its first plain timer falls due. */
+  until?: number;
+  /** It is listening to a response, which leaving the sandbox would cut. */
+  pinned?: true;
+  /** Added by the node. */
+  ranMs?: number;
+}
+
+export type TurnMessage =
+  | GuestRecord
+  | FetchMessage
+  | AskMessage
+  | WaitingMessage
+  | { type: "abort"; effect: number }
+  /** Ends the task that this `receive` was answered with. */
+  | { type: "reply"; effect: number; data?: Uint8Array; error?: TaskError }
+  | TurnEnd;
 
 export type ControlMessage =
   | { type: "pong" }
@@ -77,6 +110,10 @@ export const MAX_NAME_LENGTH = 256;
 export const MAX_TEXT_LENGTH = 16 * 1024;
 /** Numbers in one `read` record. */
 export const MAX_CLOCK_LENGTH = 4096;
+
+/** Of a signal or a schedule. */
+export const LABEL = /^[^\p{Cc}\p{Cs}]{1,256}$/u;
+export const LABEL_RULE = "1 to 256 characters, none of them a control character";
 
 /** An event's type must fit on an SSE line and must not pass for one of the runtime's. */
 export const EVENT_TYPE = /^(?!(?:task|session|output)\.)[^\p{Cc}\p{Cs}\s]{1,128}$/u;

@@ -12,6 +12,10 @@ export const DEFAULT_LIMITS = {
   inboxTasks: 10_000,
   inboxBytes: 256 * MiB,
   turnEffects: 10_000,
+  /** Agents calling agents. */
+  callDepth: 32,
+  /** Of one session. */
+  schedules: 1000,
   /** All that one turn adds to the journal; its node keeps as much in memory to replay it. */
   turnBytes: 256 * MiB,
   bundleBytes: 64 * MiB,

@@ -1,3 +1,13 @@
+import type { BusyPolicy } from "./api.ts";
+import type { Cron } from "./cron.ts";
+
+export interface DeclaredCron extends Cron {
+  name: string;
+  session: string;
+  /** As JSON. */
+  input: string;
+}
+
 /** What the fleet knows of an agent's version without running its code. */
 export interface Manifest {
   name: string;
@@ -5,6 +15,12 @@ export interface Manifest {
   skills: string[];
   egress: string[];
   idempotent: string[];
+  /** The agents that it may call. */
+  calls: string[];
+  crons: DeclaredCron[];
+  busy: BusyPolicy;
+  taskTokens?: number;
+  sessionTokens?: number;
   idleTimeoutMs: number;
   turnTimeMs: number;
   blockedTimeMs: number;

@@ -21,3 +21,6 @@ export const chunkCountOf = (size: number): number => Math.ceil(size / CHUNK_BYT
 /** What a payload costs wherever it is held or sent as it is. */
 export const inlineSizeOf = (payload: Payload | undefined): number =>
   payload instanceof Uint8Array ? payload.length : 0;
+
+/** The input of a message that needs none: JSON's null. */
+export const NO_INPUT: Uint8Array = new TextEncoder().encode("null");

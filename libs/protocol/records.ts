@@ -1,6 +1,9 @@
 /** The journal's records: a stored format. Bulk goes in a field named `data`, which becomes a blob when large. */
 
-import type { TaskError } from "./api.ts";
+import type { Address } from "./address.ts";
+import type { BusyPolicy, TaskError, TokenUsage } from "./api.ts";
+import type { Cron } from "./cron.ts";
+import type { Usage } from "./models.ts";
 import type { Payload } from "./payload.ts";
 import type { TaskKey } from "./task-key.ts";
 
@@ -13,9 +16,57 @@ export interface TaskIdentity {
   json?: true;
 }
 
+/** The effect that is waiting for a task's result. */
+export interface CallSite {
+  peer: string;
+  key: TaskKey;
+  effect: number;
+  depth: number;
+}
+
+/** What a message to a session is for. For `cancel`, `answer` and `probe`, its key is that of the task it is about. */
+export type Purpose =
+  | { kind: "task"; busy?: BusyPolicy; caller?: CallSite }
+  | { kind: "signal"; name: string; sender: string }
+  | { kind: "cancel" }
+  | { kind: "answer"; effect: number; error?: { code: string; message: string } }
+  | { kind: "probe"; origin: CallSite; path: string[] }
+  /** From a deploy: a cron that the agent declares. */
+  | { kind: "schedule"; name: string; at: number; cron: Cron };
+
 export interface Accepted extends TaskIdentity {
   type: "accepted";
   input: Payload;
+  caller?: CallSite;
+  /** The schedule that made the task, and its next run if it has one. */
+  schedule?: { name: string; next?: number };
+}
+
+/** The turn has nothing to do but wait. `ranMs` is its running time so far. */
+export interface Paused extends TaskIdentity {
+  type: "paused";
+  ranMs: number;
+}
+
+export interface Resumed extends TaskIdentity {
+  type: "resumed";
+}
+
+export interface Signalled<Data = Uint8Array> extends TaskIdentity {
+  type: "signalled";
+  name: string;
+  sender: string;
+  data: Data;
+}
+
+export interface Schedule<Data = Uint8Array> {
+  name: string;
+  at: number;
+  cron?: Cron;
+  /** By the agent's definition rather than by a turn. */
+  declared?: true;
+  /** The input of its tasks. */
+  data: Data;
 }
 
 export interface Started extends TaskIdentity {
@@ -27,9 +78,11 @@ export interface Ended<Data = Uint8Array> extends TaskIdentity {
   type: "ended";
   data?: Data;
   error?: TaskError;
+  usage?: TokenUsage;
 }
 
-export type TaskRecord = Accepted | Started | Ended<Payload>;
+/** The records that are found by their key. */
+export type TaskRecord = Accepted | Started | Paused | Resumed | Ended<Payload> | Signalled<Payload>;
 
 /** The step that something happened in, as `<name>#<occurrence>`; empty outside steps. */
 export type Scope = string;
@@ -48,12 +101,48 @@ export interface Requested<Data = Uint8Array> {
   data?: Data;
 }
 
+/** An effect that the session itself answers. `until` is a time. */
+export type Ask =
+  | { kind: "sleep"; until: number }
+  | { kind: "signal"; name: string; until?: number }
+  | { kind: "receive"; until?: number }
+  /** A call is answered with the task's output, and a send with its ids once it is accepted. */
+  | { kind: "call" | "send"; agent: string; session?: string; busy?: BusyPolicy }
+  /** Answered once it is durable itself: the intent of a step that reaches the world without the journal. */
+  | { kind: "sync" };
+
+export interface Asked {
+  type: "asked";
+  effect: number;
+  scope: Scope;
+  hash: string;
+  ask: Ask;
+}
+
+/** A message to another session. It stays in the outbox until that one's receipt. */
+export interface Posted<Data = Uint8Array> {
+  type: "posted";
+  to: Address;
+  key: TaskKey;
+  trace: string;
+  purpose: Purpose;
+  /** The effect that hears of a refusal, and, for a send, of the receipt. */
+  site?: CallSite;
+  data?: Data;
+}
+
 export interface ResponsePart<Data = Uint8Array> {
   head?: { status: number; statusText: string; headers: [string, string][] };
   data?: Data;
   done?: true;
   error?: { code: string; message: string };
+  /** The signal or task that a wait is answered with, and that one's sender or id. */
+  offer?: TaskKey;
+  from?: string;
 }
+
+/** The `error.code` of a part that ends a wait at its time-out. */
+export const TIMED_OUT = "timed_out";
 
 /** The `error.code` of a part that ends an effect with an unknown outcome. */
 export const OUTCOME_UNKNOWN = "outcome_unknown";
@@ -74,18 +163,33 @@ export type GuestRecord<Data = Uint8Array> =
   /** The node adds the task's `key` and `json`. */
   | { type: "emitted"; scope: Scope; name: string; data: Data; key?: TaskKey; json?: true }
   | { type: "logged"; scope: Scope; level: LogLevel; text: string }
-  | { type: "resolved"; scope: Scope; route: string };
+  | { type: "resolved"; scope: Scope; route: string }
+  /** A checkpoint. */
+  | { type: "marked"; scope: Scope; label: string; key?: TaskKey }
+  | ({ type: "scheduled"; scope: Scope } & Schedule<Data>)
+  | { type: "unscheduled"; scope: Scope; name: string };
 
 export type Responded<Data = Uint8Array> = { type: "responded"; effect: number } & ResponsePart<Data>;
 
 /** What a replay reads. */
-export type TurnRecord<Data = Uint8Array> = GuestRecord<Data> | Requested<Data> | Responded<Data>;
+export type TurnRecord<Data = Uint8Array> = GuestRecord<Data> | Requested<Data> | Asked | Responded<Data>;
 
-export type HibernationReason = "idle" | "agent" | "request" | "capacity" | "drain";
+export type HibernationReason = "idle" | "agent" | "request" | "capacity" | "drain" | "waiting";
 
 export type JournalRecord<Data = Uint8Array> =
   | Accepted
   | Started
+  | Paused
+  /** The paused turn has left its sandbox. `until` is when one of its own timers falls due. */
+  | { type: "suspended"; until?: number }
+  | Resumed
+  /** The turn is to end with this error, as soon as its changes can be had. */
+  | { type: "interrupted"; error: TaskError }
+  | Signalled<Data>
+  | Posted<Data>
+  | { type: "spent"; usage: Usage }
+  /** A schedule's run made no task. Without `next` the schedule is over. */
+  | { type: "rescheduled"; name: string; next?: number }
   | TurnRecord<Data>
   /** A cut response is fetched anew: all that the turn reported from position `from` on is void. */
   | { type: "restarted"; key: TaskKey; effect: number; from: number }
@@ -113,9 +217,17 @@ export interface Snapshot {
   inbox: Accepted[];
   /** The last body sent to each recent route. */
   requests: [string, Uint8Array][];
+  signals: Signalled[];
+  schedules: Schedule[];
+  tokens: number;
 }
 
-export const isTaskRecord = (record: StoredRecord): record is TaskRecord =>
-  record.type === "accepted" || record.type === "started" || record.type === "ended";
+const TASK_RECORDS = new Set<string>(["accepted", "started", "paused", "resumed", "ended", "signalled"]);
+
+export const isTaskRecord = (record: StoredRecord): record is TaskRecord => TASK_RECORDS.has(record.type);
 
 export const dataOf = <Data>(record: JournalRecord<Data>): Data | undefined => (record as { data?: Data }).data;
+
+/** The record's bulk, whichever field it is in. */
+export const payloadOf = (record: StoredRecord): Payload | undefined =>
+  record.type === "accepted" ? record.input : dataOf(record);

@@ -53,6 +53,10 @@ export interface CommitRequest extends Fence {
   entry: Uint8Array;
   snapshot?: { position: number; data: Payload };
   unfinished: number;
+  /** There are unfinished tasks, but the turn is waiting and needs no node. */
+  asleep?: true;
+  /** When a wait or a schedule next falls due; 0 for never. Left out when it has not changed. */
+  wakeAt?: number;
   newestStamp: number;
   /** The first commit under this lock. */
   first?: true;
@@ -64,15 +68,21 @@ export interface SessionInfo {
   epoch: number;
   head: number;
   unfinished: number;
+  /** Its unfinished tasks need a node. */
+  busy: boolean;
   createdAt: number;
   updatedAt: number;
 }
+
+export const DUE_PER_SURVEY = 32;
 
 export interface Survey {
   /** Every node that holds a lock in the partition. */
   holders: string[];
   /** Some of the sessions that have unfinished tasks and no node at work on them. */
   unplaced: Address[];
+  /** Some of those with a wait or a schedule that is due. Each is given again in a while, unless it has been woken. */
+  due: Address[];
 }
 
 /** Journals and locks: all that a session's durability rests on. */
@@ -113,6 +123,11 @@ export interface StoreApi extends JournalStore, BlobStore {
   fleet(request: object): Promise<{ partitions: number }>;
   /** Journals tasks while there is no node to do it. */
   dispatch(dispatch: Dispatch): Promise<DispatchAnswer>;
+
+  /** The tokens that a tenant has used today, in UTC. */
+  tenantTokens(request: { tenant: string }): Promise<number>;
+  /** Reserves from a fleet-wide rate limit: gives the wait in milliseconds, or null. The one call that must not be repeated. */
+  admit(request: { bucket: string; perMinute: number; cost: number; maxWaitMs: number }): Promise<number | null>;
 
   describe(request: { address: Address }): Promise<SessionInfo | null>;
   /** Reads a session without waking it. */

@@ -30,6 +30,7 @@ export const subjects = {
   reports: `${INTERNAL}.reports`,
   /** Asks every service to report now. */
   rollCall: `${INTERNAL}.roll-call`,
+  taskAcks: (id: string) => `${INTERNAL}.task-acks.${id}`,
   acks: (id: string) => `${INTERNAL}.acks.${id}`,
   deploys: `${INTERNAL}.deploys`,
   /** Each durable entry of a session. Only a hint: the journal is the truth. */

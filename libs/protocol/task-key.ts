@@ -1,5 +1,5 @@
 import { hash, randomUUID } from "node:crypto";
-import type { Address } from "./address.ts";
+import { type Address, peerOf } from "./address.ts";
 
 /**
  * Names a task within its session: 22 characters of hash, then the key's stamp in base 36.
@@ -31,7 +31,7 @@ function stampIn(idempotencyKey: string): number {
 export const stampOf = (key: TaskKey): number => Number.parseInt(key.slice(DIGEST_LENGTH), 36);
 
 /** The public id: with the caller's tenant, it locates the task. */
-export const taskIdOf = (address: Address, key: TaskKey): string => `${address.slice(address.indexOf(".") + 1)}.${key}`;
+export const taskIdOf = (address: Address, key: TaskKey): string => `${peerOf(address)}.${key}`;
 
 export function splitTaskId(tenant: string, taskId: string): { address: string; key: TaskKey } | undefined {
   const [agent, token, key, ...rest] = taskId.split(".");

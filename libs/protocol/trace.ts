@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 
 const TRACEPARENT = /^(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(?:$|-)/;
 
@@ -8,3 +8,6 @@ export const TRACE_ID = /^[0-9a-f]{32}$/;
 export function traceIdFrom(traceparent: string | undefined): string {
   return (traceparent && TRACEPARENT.exec(traceparent)?.[1]) || randomUUID().replaceAll("-", "");
 }
+
+/** A trace id for work that no caller started, the same whenever it is made. */
+export const traceIdFor = (name: string): string => hash("sha256", name, "hex").slice(0, 32);

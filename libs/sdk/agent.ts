@@ -1,33 +1,23 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import type { BusyPolicy } from "../protocol/api.ts";
 import type { Duration } from "../protocol/duration.ts";
-
-export type Log = Record<"debug" | "info" | "warn" | "error", (...parts: unknown[]) => void>;
-
-/** What a turn can do beyond ordinary code. */
-export interface Context<State> {
-  /** The session's memory: plain data, stored when the turn ends. Not available inside a step. */
-  state: State;
-  readonly sessionId: string;
-  readonly taskId: string;
-  /** Aborted when the turn ends. */
-  readonly signal: AbortSignal;
-  /** Writes to the journal and the node's log, once: a replay does not repeat it. `console` does the same. */
-  readonly log: Log;
-  /** Runs `body` once and records its result or error; a replay skips the body. */
-  step<Result>(name: string, body: () => Result | Promise<Result>): Promise<Result>;
-  /** Sends an event to the session's subscribers, once it is durable. */
-  emit(type: string, data?: unknown): void;
-  /** Declares an `OutcomeUnknownError` (or an error that it caused) dealt with, which reopens its route. */
-  resolve(error: unknown): void;
-  /** Hibernates the session when this turn ends, or after the last task that is already queued. */
-  hibernate(): void;
-}
+import type { Context, CronOptions } from "./context.ts";
 
 export interface AgentLimits {
-  /** How long a turn may run. Default: 30 minutes. */
+  /** How long a turn may run, not counting its waits. Default: 30 minutes. */
   turnTime?: Duration;
   /** How long a turn may compute without yielding to the event loop. Default: 30 seconds. */
   blockedTime?: Duration;
+  /** Model tokens for one task, and for a session in all. The fleet's budgets hold too. */
+  taskTokens?: number;
+  sessionTokens?: number;
+}
+
+export interface AgentCron<Input = unknown> extends CronOptions {
+  /** Default: `cron-<name>`. */
+  session?: string;
+  /** JSON data. Default: null. */
+  input?: Input;
 }
 
 export interface AgentDefinition<State = unknown, Input = unknown, Output = unknown, SentInput = Input> {
@@ -45,7 +35,17 @@ export interface AgentDefinition<State = unknown, Input = unknown, Output = unkn
   idempotent?: string[];
   /** How long a session stays awake without a task. Default: 30 minutes. */
   idleTimeout?: Duration;
+  /** The agents that `ctx.call` and `ctx.send` may reach. */
+  calls?: string[];
+  /** What a task does when its session has unfinished ones. Default: queue. */
+  busy?: BusyPolicy;
+  /** Tasks that the agent gets by the clock, by name. */
+  cron?: Record<string, AgentCron<NoInfer<SentInput>>>;
   limits?: AgentLimits;
+  /** For a state with class instances: turns it into plain data, and back. */
+  serialize?(state: State): unknown;
+  // biome-ignore lint/suspicious/noExplicitAny: it takes whatever `serialize` gave, which only its author knows
+  deserialize?(stored: any): State;
   onTask(ctx: Context<State>, input: Input): Output | Promise<Output>;
 }
 

@@ -1,21 +1,10 @@
-import type { Refusal } from "../protocol/errors.ts";
-import type { Dispatch, Task, Verdict } from "../protocol/fleet.ts";
-import { type Limits, overLimit } from "../protocol/limits.ts";
+import type { Dispatch, Verdict } from "../protocol/fleet.ts";
 import type { FoundTask } from "../protocol/store.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import type { Gate } from "./gate.ts";
+import { type Inbox, isKeyed } from "./inbox.ts";
 import type { Caller, Emit } from "./messages.ts";
-import { identityOf, type LiveTask, statusOf, type Tasks } from "./tasks.ts";
-
-export const STORE_FULL: Refusal = {
-  code: "store_full",
-  message: "Redis is past its memory watermark (redisWatermark)",
-};
-export const TASK_DELETED: Refusal = { code: "task_deleted", message: "this task was deleted with its session" };
-const CONFLICT: Refusal = {
-  code: "idempotency_conflict",
-  message: "this idempotency key was already used with another input",
-};
+import type { LiveTask, Tasks } from "./tasks.ts";
 
 interface Case {
   dispatch: Dispatch;
@@ -28,21 +17,21 @@ interface Case {
   decisions: (LiveTask | Verdict)[] | undefined;
 }
 
-/** Takes dispatched tasks into the inbox: in order, each once, and only after telling it from a repeat. */
+/** Answers dispatches: hands their tasks to the inbox in order, and only once each can be told from a repeat. */
 export class Admission {
   readonly #gate: Gate;
   readonly #tasks: Tasks;
-  readonly #limits: Limits;
+  readonly #inbox: Inbox;
   readonly #emit: Emit;
   /** A scheduler has one dispatch in flight for a session, so only the latest matters. */
   #latest: Case | undefined;
   readonly #answerable: Case[] = [];
   #queries = 0;
 
-  constructor(gate: Gate, tasks: Tasks, limits: Limits, emit: Emit) {
+  constructor(gate: Gate, tasks: Tasks, inbox: Inbox, emit: Emit) {
     this.#gate = gate;
     this.#tasks = tasks;
-    this.#limits = limits;
+    this.#inbox = inbox;
     this.#emit = emit;
   }
 
@@ -70,7 +59,9 @@ export class Admission {
     const live = dispatch.tasks.map(({ key }) => this.#tasks.get(key));
     const current: Case = { dispatch, caller, live, lookUp: undefined, decisions: undefined };
     this.#latest = current;
-    const keys = allNew ? [] : dispatch.tasks.map(({ key }) => key).filter((key) => this.#tasks.mayHaveEnded(key));
+    const keys = allNew
+      ? []
+      : dispatch.tasks.filter((task) => isKeyed(task) && this.#tasks.mayHaveEnded(task.key)).map(({ key }) => key);
     if (keys.length === 0) {
       this.#decide(current, undefined);
       return;
@@ -90,39 +81,13 @@ export class Admission {
   #decide(current: Case, known: Map<TaskKey, FoundTask> | undefined): void {
     const { tasks, full } = current.dispatch;
     current.decisions = tasks.map((task, index) =>
-      this.#admit(task, current.live[index] ?? this.#tasks.get(task.key), known?.get(task.key), full === true),
+      this.#inbox.take(task, current.live[index] ?? this.#tasks.get(task.key), known?.get(task.key), full === true),
     );
     // Only the order of the dispatch is needed from here on; its inputs can go.
     current.dispatch = { ...current.dispatch, tasks: [] };
     current.live = [];
     // Those who wait for the result gain nothing from an early receipt, so it may share the result's sync.
     this.#answerWhenDurable(current, tasks.length !== 1 || !tasks[0]?.waiter || this.#gate.fold.inbox.size !== 1);
-  }
-
-  #admit(task: Task, live: LiveTask | undefined, found: FoundTask | undefined, full: boolean): LiveTask | Verdict {
-    const { waiter } = task;
-    if (found === "deleted") return TASK_DELETED;
-    if (found) {
-      if (found.inputHash !== task.inputHash) return CONFLICT;
-      if (waiter && found.type === "ended") this.#gate.hold(() => this.#emit({ type: "result", waiter, ended: found }));
-      return { status: statusOf(found), trace: found.trace };
-    }
-    if (live && live.identity.inputHash !== task.inputHash) return CONFLICT;
-    const refusal = live ? undefined : full ? STORE_FULL : this.#inboxRefusal();
-    if (refusal) return refusal;
-    const admitted = live ?? this.#tasks.accept({ type: "accepted", ...identityOf(task), input: task.input });
-    if (waiter) this.#tasks.addWaiter(admitted, waiter);
-    return admitted;
-  }
-
-  #inboxRefusal(): Refusal | undefined {
-    const { inbox, inboxBytes, inboxBlobBytes } = this.#gate.fold;
-    const bytes = inboxBytes + inboxBlobBytes;
-    const name =
-      inbox.size >= this.#limits.inboxTasks ? "inboxTasks" : bytes >= this.#limits.inboxBytes && "inboxBytes";
-    return name
-      ? { code: "inbox_full", message: overLimit("the session's inbox", name, this.#limits[name]) }
-      : undefined;
   }
 
   #answerWhenDurable(current: Case, urgent: boolean): void {

@@ -1,4 +1,5 @@
 import { type FetchMessage, type HttpRequest, routeOf } from "../protocol/guest.ts";
+import { isModelCall } from "../protocol/models.ts";
 import { OUTCOME_UNKNOWN, type ResponsePart } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import type { Gate } from "./gate.ts";
@@ -31,6 +32,10 @@ export class Effects {
     this.#emit = emit;
   }
 
+  get inFlight(): number {
+    return this.#inFlight.size;
+  }
+
   /** Settles the requests that an earlier node left unfinished. Safe ones are sent when the replay asks again. */
   recover(): void {
     for (const [number, { done, safe, respondedAt }] of this.#turn.effects) {
@@ -45,9 +50,10 @@ export class Effects {
   fetch({ effect: number, scope, hash, request }: FetchMessage): void {
     const { method, url, body } = request;
     const route = routeOf(method, url);
-    const harmless = method === "GET" || method === "HEAD" || hasOwnKey(request);
+    const harmless = method === "GET" || method === "HEAD" || hasOwnKey(request) || isModelCall(url);
     const safe = harmless || this.#isIdempotent(method, url);
 
+    if (this.#turn.waits.has(number)) return;
     const known = this.#turn.effects.get(number);
     if (known) {
       if (known.done || this.#inFlight.has(number)) return;

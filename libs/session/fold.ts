@@ -1,13 +1,16 @@
 import { detach } from "../protocol/codec.ts";
 import { isBlob } from "../protocol/payload.ts";
-import type { Accepted, JournalRecord, Snapshot } from "../protocol/records.ts";
+import type { Accepted, JournalRecord, Schedule, Snapshot } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import { RecentRequests } from "./recent-requests.ts";
+import { Signals } from "./signals.ts";
 import { TurnFold } from "./turn-fold.ts";
 import { weightOf } from "./weight.ts";
 
 /** Below this, reading the records costs less than writing a snapshot. */
 const SNAPSHOT_FLOOR_BYTES = 32 * 1024;
+
+const SCHEDULE_OVERHEAD_BYTES = 256;
 
 const blobBytesOf = ({ input }: Accepted): number => (isBlob(input) ? input.size : 0);
 
@@ -20,9 +23,14 @@ export class Fold {
   readonly inbox = new Map<TaskKey, Accepted>();
   inboxBytes = 0;
   /** Of the inputs that are stored beside the journal, and so are in no snapshot. */
-  inboxBlobBytes = 0;
+  #inboxBlobBytes = 0;
   turn: TurnFold | undefined;
   readonly requests: RecentRequests;
+  readonly signals = new Signals();
+  readonly schedules = new Map<string, Schedule>();
+  scheduleBytes = 0;
+  /** Used by all its model calls. */
+  tokens: number;
   #state: Uint8Array[] = [];
   #stateBytes = 0;
   #bytesSinceSnapshot = 0;
@@ -32,11 +40,14 @@ export class Fold {
     this.requests = new RecentRequests(snapshot.requests);
     for (const part of snapshot.state) this.#addState(part);
     for (const task of snapshot.inbox) this.#enqueue(task);
+    for (const signal of snapshot.signals) this.signals.add(signal);
+    for (const schedule of snapshot.schedules) this.#setSchedule(schedule);
+    this.tokens = snapshot.tokens;
   }
 
   /** A session with no records yet, whose first will follow `position`. */
   static empty(position: number): Fold {
-    const fold = new Fold({ position, state: [], inbox: [], requests: [] });
+    const fold = new Fold({ position, state: [], inbox: [], requests: [], signals: [], schedules: [], tokens: 0 });
     fold.exists = false;
     return fold;
   }
@@ -50,6 +61,11 @@ export class Fold {
     return this.#stateBytes;
   }
 
+  /** All that the session holds for turns to come, wherever it is stored. */
+  get backlogBytes(): number {
+    return this.inboxBytes + this.#inboxBlobBytes + this.signals.bytes + this.scheduleBytes;
+  }
+
   get nextTask(): Accepted | undefined {
     return this.inbox.values().next().value;
   }
@@ -61,27 +77,50 @@ export class Fold {
     switch (record.type) {
       case "accepted":
         this.#enqueue(record);
+        if (record.schedule) this.#moveSchedule(record.schedule.name, record.schedule.next);
         break;
       case "started":
-        this.turn = new TurnFold(record.version);
+        this.turn = new TurnFold(record.key, record.version);
         break;
-      case "changed":
-        (this.turn as TurnFold).change = record.data;
-        break;
-      case "ended":
-        if (this.turn?.change) this.#addState(this.turn.change);
-        this.#dequeue(this.inbox.get(record.key) as Accepted);
+      case "ended": {
+        const task = this.inbox.get(record.key);
+        if (task) this.#dequeue(task);
+        if (this.turn?.key !== record.key) break;
+        if (this.turn.change) this.#addState(this.turn.change);
         this.turn = undefined;
         break;
-      case "woke":
-        // A `changed` whose `ended` was lost must not outlive the run that made it.
-        if (this.turn) this.turn.change = undefined;
+      }
+      case "signalled":
+        this.signals.add(record);
         break;
-      case "hibernated":
+      case "scheduled":
+        this.#setSchedule(record);
+        if (!record.declared) this.turn?.apply(this.position, record);
         break;
+      case "unscheduled":
+        this.#moveSchedule(record.name, undefined);
+        this.turn?.apply(this.position, record);
+        break;
+      case "rescheduled":
+        this.#moveSchedule(record.name, record.next);
+        break;
+      case "spent":
+        this.tokens += record.usage.input + record.usage.output;
+        this.turn?.apply(this.position, record);
+        break;
+      case "requested":
+        this.requests.apply(record);
+        this.turn?.apply(this.position, record);
+        break;
+      case "seen": {
+        // A signal that was offered but never reached the code is kept for a later turn.
+        const offer = this.turn?.waits.offers.get(record.effect);
+        if (offer) this.signals.remove(offer);
+        this.turn?.apply(this.position, record);
+        break;
+      }
       default:
-        if (record.type === "requested") this.requests.apply(record);
-        (this.turn as TurnFold).apply(this.position, record);
+        this.turn?.apply(this.position, record);
     }
   }
 
@@ -98,22 +137,44 @@ export class Fold {
    */
   takeSnapshotIfDue(): Snapshot | undefined {
     if (this.#bytesSinceSnapshot < SNAPSHOT_FLOOR_BYTES) return undefined;
-    if (this.#bytesSinceSnapshot < this.#stateBytes + this.inboxBytes + this.requests.bytes) return undefined;
+    const held = this.inboxBytes + this.requests.bytes + this.signals.bytes + this.scheduleBytes;
+    if (this.turn || this.#bytesSinceSnapshot < this.#stateBytes + held) return undefined;
     this.#bytesSinceSnapshot = 0;
-    const { position, requests } = this;
-    return { position, state: [...this.#state], inbox: [...this.inbox.values()], requests: requests.entries };
+    return {
+      position: this.position,
+      state: [...this.#state],
+      inbox: [...this.inbox.values()],
+      requests: this.requests.entries,
+      signals: this.signals.list,
+      schedules: [...this.schedules.values()],
+      tokens: this.tokens,
+    };
+  }
+
+  #setSchedule({ name, at, cron, declared, data }: Schedule): void {
+    this.#moveSchedule(name, undefined);
+    this.schedules.set(name, { name, at, cron, declared, data: detach(data) });
+    this.scheduleBytes += data.length + SCHEDULE_OVERHEAD_BYTES;
+  }
+
+  /** With no time, removes it. */
+  #moveSchedule(name: string, at: number | undefined): void {
+    const schedule = this.schedules.get(name);
+    if (schedule && at !== undefined) this.schedules.set(name, { ...schedule, at });
+    else if (schedule && this.schedules.delete(name))
+      this.scheduleBytes -= schedule.data.length + SCHEDULE_OVERHEAD_BYTES;
   }
 
   #enqueue(task: Accepted): void {
     this.inbox.set(task.key, task);
     this.inboxBytes += weightOf(task);
-    this.inboxBlobBytes += blobBytesOf(task);
+    this.#inboxBlobBytes += blobBytesOf(task);
   }
 
   #dequeue(task: Accepted): void {
     this.inbox.delete(task.key);
     this.inboxBytes -= weightOf(task);
-    this.inboxBlobBytes -= blobBytesOf(task);
+    this.#inboxBlobBytes -= blobBytesOf(task);
   }
 
   #addState(part: Uint8Array): void {

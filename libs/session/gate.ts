@@ -1,5 +1,5 @@
 import { INLINE_BYTES } from "../protocol/payload.ts";
-import { dataOf, type JournalRecord, type Snapshot } from "../protocol/records.ts";
+import { dataOf, isTaskRecord, type JournalRecord, type Snapshot } from "../protocol/records.ts";
 import { stampOf } from "../protocol/task-key.ts";
 import type { Fold } from "./fold.ts";
 import type { Commit, Emit } from "./messages.ts";
@@ -21,8 +21,15 @@ export class Gate {
   readonly fold: Fold;
   /** The position of the last durable record. */
   durable: number;
+  /** The lock is being given up: nothing may be appended. */
+  closed = false;
+  /** When the session next needs waking, for the next commit. */
+  wakeAt = Number.POSITIVE_INFINITY;
   readonly #emit: Emit;
   #pending: JournalRecord[] = [];
+  /** The inbox's size after each pending record. */
+  #inboxSizes: number[] = [];
+  #storedWakeAt: number | undefined;
   #opening: JournalRecord | undefined;
   #held: Held[] = [];
   #snapshot: Snapshot | undefined;
@@ -31,7 +38,6 @@ export class Gate {
   #unfinished: number;
   #newestStamp: number;
   #first = true;
-  #releasing = false;
 
   constructor(fold: Fold, newestStamp: number, emit: Emit) {
     this.fold = fold;
@@ -53,6 +59,7 @@ export class Gate {
     if (opening) this.append(opening);
     this.fold.apply(record);
     this.#pending.push(record);
+    this.#inboxSizes.push(this.fold.inbox.size);
     this.#ask(false);
   }
 
@@ -74,9 +81,9 @@ export class Gate {
     this.#snapshot = this.fold.takeSnapshotIfDue() ?? this.#snapshot;
   }
 
-  /** Gives up the lock with the last record. Nothing may be appended after this. */
+  /** Gives up the lock with the last record. */
   release(): void {
-    this.#releasing = true;
+    this.closed = true;
     this.#ask(true);
   }
 
@@ -85,24 +92,35 @@ export class Gate {
     const records = this.#cut();
     const position = this.durable + records.length;
     for (const record of records) {
-      if (record.type === "ended") this.#unfinished--;
-      if (record.type !== "accepted") continue;
-      this.#unfinished++;
-      this.#newestStamp = Math.max(this.#newestStamp, stampOf(record.key));
+      if (isTaskRecord(record)) this.#newestStamp = Math.max(this.#newestStamp, stampOf(record.key));
     }
+    this.#unfinished = this.#inboxSizes.splice(0, records.length).at(-1) ?? this.#unfinished;
     const snapshot = this.#snapshot && this.#snapshot.position <= position ? this.#snapshot : undefined;
     if (snapshot) this.#snapshot = undefined;
 
     const complete = this.#pending.length === 0;
     const later = complete ? -1 : this.#held.findIndex((held) => held.position > position);
     const held = this.#held.splice(0, later < 0 ? this.#held.length : later);
-    const release = complete && this.#releasing;
+    const release = complete && this.closed;
     const first = this.#first;
     this.#inFlight = { position, held, release };
     this.#asked = complete ? "no" : "urgently";
     this.#first = false;
-    const after = this.durable;
-    return { after, records, snapshot, unfinished: this.#unfinished, newestStamp: this.#newestStamp, first, release };
+    // Should the rest be lost, the session is woken at once to see where it stands.
+    const wakeAt = !complete ? 1 : Number.isFinite(this.wakeAt) ? Math.max(1, this.wakeAt) : 0;
+    const moved = wakeAt !== this.#storedWakeAt;
+    this.#storedWakeAt = wakeAt;
+    return {
+      after: this.durable,
+      records,
+      snapshot,
+      unfinished: this.#unfinished,
+      asleep: complete && this.fold.turn?.suspended !== undefined,
+      wakeAt: moved ? wakeAt : undefined,
+      newestStamp: this.#newestStamp,
+      first,
+      release,
+    };
   }
 
   committed(): void {
@@ -122,6 +140,8 @@ export class Gate {
       const size = dataOf(record)?.length ?? 0;
       bytes += fixedWeightOf(record) + (size <= INLINE_BYTES ? size : 0);
     }
+    // A call and its message, or an end and its answer, are kept or lost together.
+    if (this.#pending[count]?.type === "posted" && this.#pending[count - 1]?.type !== "posted") count++;
     return this.#pending.splice(0, count);
   }
 

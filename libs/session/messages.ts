@@ -3,6 +3,7 @@
 import type { TaskError } from "../protocol/api.ts";
 import type { Dispatch, DispatchAnswer, Waiter } from "../protocol/fleet.ts";
 import type { HttpRequest, TurnMessage } from "../protocol/guest.ts";
+import type { Usage } from "../protocol/models.ts";
 import type { Payload } from "../protocol/payload.ts";
 import type {
   Accepted,
@@ -27,12 +28,28 @@ export interface SandboxDeath {
   error: TaskError;
 }
 
+/** What the turn's version and the fleet allow it. */
+export interface TurnRules {
+  isIdempotent(method: string, url: string): boolean;
+  calls: readonly string[];
+  taskTokens: number;
+  sessionTokens: number;
+}
+
 export type Event =
   /** `allNew`: the store has just said that it knows none of these tasks. */
-  | { type: "dispatch"; dispatch: Dispatch; caller: Caller; allNew?: boolean }
+  | { type: "dispatch"; dispatch: Dispatch; caller: Caller; allNew?: boolean; now: number }
   | { type: "looked-up"; query: number; found: FoundTask[] }
   | { type: "committed" }
-  | { type: "sandbox-ready"; version: string; isIdempotent: (method: string, url: string) => boolean }
+  | { type: "sandbox-ready"; version: string; rules: TurnRules }
+  /** Answers `alarm`. `isDeclared`: whether the agent's current version has a cron of this name for this session. */
+  | { type: "time"; now: number; isDeclared: (name: string) => boolean }
+  /** The turn has been paused for as long as `pause` asked. */
+  | { type: "lingered"; now: number }
+  | { type: "input-loaded"; key: TaskKey; bytes: Uint8Array }
+  | { type: "spent"; usage: Usage }
+  /** End the turn with this error, keeping its changes. */
+  | { type: "interrupt"; error: TaskError }
   | { type: "guest"; message: TurnMessage }
   | { type: "response"; effect: number; part: ResponsePart }
   | { type: "sandbox-died"; death: SandboxDeath }
@@ -50,8 +67,16 @@ export type Command =
   | { type: "answer"; caller: Caller; answer: DispatchAnswer }
   | { type: "result"; waiter: Waiter; ended: Ended<Payload> }
   /** `version` is set once the turn has begun: it stays on that one. */
-  | { type: "find-sandbox"; task: Accepted; version: string | undefined; alone: boolean }
+  | { type: "find-sandbox"; task: Accepted; version: string | undefined; alone: boolean; ranMs: number }
   | { type: "run"; state: Uint8Array[]; history: TurnRecord[] }
+  /** Stop the turn's clock, and report `lingered` unless it goes on within the time. */
+  | { type: "pause"; lingerMs: number }
+  | { type: "resume" }
+  /** Ask the sandbox to end the turn; report `turn-failed` if it does not. */
+  | { type: "interrupt"; error: TaskError }
+  /** Report `time` at this time, in place of any earlier alarm. Infinity for none. */
+  | { type: "alarm"; at: number }
+  | { type: "load-input"; key: TaskKey; input: Payload }
   | { type: "deliver"; effect: number; part: ResponsePart }
   /** `abandoned`: the sandbox may still be running the turn, and its copy of the state is not to be trusted. */
   | { type: "leave-sandbox"; abandoned: boolean }
@@ -72,6 +97,9 @@ export interface Commit {
   records: JournalRecord[];
   snapshot: Snapshot | undefined;
   unfinished: number;
+  asleep: boolean;
+  /** Undefined when it has not changed, and 0 for never. */
+  wakeAt: number | undefined;
   newestStamp: number;
   first: boolean;
   release: boolean;

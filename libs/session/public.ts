@@ -18,6 +18,7 @@ export function taskOf(address: Address, record: TaskRecord): TaskBody<Payload> 
   if (record.type !== "ended") return body;
   if (record.error) body.error = record.error;
   else body.output = record.data;
+  if (record.usage) body.usage = record.usage;
   return body;
 }
 
@@ -40,8 +41,15 @@ export function eventOf(address: Address, position: number, at: number, record: 
       return { head: head("task.queued", record.key), fields: { trace_id: record.trace } };
     case "started":
       return { head: head("task.running", record.key), fields: { trace_id: record.trace, version: record.version } };
+    case "paused":
+    case "resumed":
+      return { head: head(`task.${statusOf(record)}`, record.key), fields: { trace_id: record.trace } };
+    case "signalled":
+      return { head: head("session.signal"), fields: { name: record.name, sender: record.sender } };
+    case "marked":
+      return { head: head("session.checkpoint", record.key), fields: { label: record.label } };
     case "ended": {
-      const fields = { trace_id: record.trace, error: record.error };
+      const fields = { trace_id: record.trace, error: record.error, usage: record.usage };
       return { head: head(`task.${statusOf(record)}`, record.key), fields, value: record.data };
     }
     case "emitted":

@@ -1,15 +1,18 @@
-import type { GuestRecord, Requested, ResponsePart, Scope, TurnRecord } from "../protocol/records.ts";
+import type { Asked, GuestRecord, Requested, ResponsePart, Scope, TurnRecord } from "../protocol/records.ts";
 
 /** Something from outside that the turn's code was given. Their order is all that a replay has to force. */
 export type Delivery = Extract<GuestRecord, { type: "seen" | "fired" | "stepped" }>;
 
-type Output = Extract<GuestRecord, { type: "emitted" | "logged" | "resolved" }>;
+/** Something that the code put out and expects no answer to. A replay knows it by its number among its kind. */
+export type Output = Exclude<GuestRecord, Delivery | { type: "seeded" | "read" }>;
+
+export type Recorded = Requested | Asked;
 
 /** What the code did between one delivery and the next. */
 interface Segment {
   delivery: Delivery | undefined;
   clock: number[];
-  requests: Requested[];
+  requests: Recorded[];
 }
 
 const keyOf = (scope: Scope, detail: string): string => `${detail} ${scope}`;
@@ -23,12 +26,14 @@ export class Replay {
   /** The number for the next new request. */
   nextEffect = 1;
   readonly responses = new Map<number, ResponsePart[]>();
+  /** The order in which effects were answered. Answers that the code has not seen yet are given in that order. */
+  readonly finishOrder = new Map<number, number>();
   readonly #segments: Segment[] = [{ delivery: undefined, clock: [], requests: [] }];
   #current = 0;
   readonly #stepClocks = new Map<Scope, number[]>();
   readonly #finishedSteps = new Set<Scope>();
-  readonly #requests = new Map<string, Requested[]>();
-  readonly #unclaimed = new Set<Requested>();
+  readonly #requests = new Map<string, Recorded[]>();
+  readonly #unclaimed = new Set<Recorded>();
   readonly #outputs = new Map<string, number>();
 
   constructor(history: TurnRecord[]) {
@@ -45,9 +50,9 @@ export class Replay {
   }
 
   /** A request that the code must make before the replay can go on. */
-  get awaitedRequest(): Requested | undefined {
+  get awaitedRequest(): Recorded | undefined {
     const { requests } = this.#segment;
-    while (requests.length > 0 && !this.#unclaimed.has(requests.at(-1) as Requested)) requests.pop();
+    while (requests.length > 0 && !this.#unclaimed.has(requests.at(-1) as Recorded)) requests.pop();
     return requests.at(-1);
   }
 
@@ -60,7 +65,7 @@ export class Replay {
   }
 
   /** Equal requests are matched in order. */
-  claimRequest(scope: Scope, hash: string): Requested | undefined {
+  claimRequest(scope: Scope, hash: string): Recorded | undefined {
     const request = this.#requests.get(keyOf(scope, hash))?.shift();
     if (request) this.#unclaimed.delete(request);
     return request;
@@ -68,7 +73,8 @@ export class Replay {
 
   /** An unsafe request that this step made before and has not made again. */
   unclaimedUnsafeIn(step: Scope): Requested | undefined {
-    for (const request of this.#unclaimed) if (request.scope === step && !request.safe) return request;
+    for (const request of this.#unclaimed)
+      if (request.scope === step && request.type === "requested" && !request.safe) return request;
     return undefined;
   }
 
@@ -94,6 +100,7 @@ export class Replay {
         (record.scope === "" ? last.clock : listIn(this.#stepClocks, record.scope)).push(...record.clock);
         break;
       case "requested":
+      case "asked":
         this.nextEffect = Math.max(this.nextEffect, record.effect + 1);
         this.#unclaimed.add(record);
         listIn(this.#requests, keyOf(record.scope, record.hash)).push(record);
@@ -101,6 +108,7 @@ export class Replay {
         break;
       case "responded":
         listIn(this.responses, record.effect).push(record);
+        if (record.done) this.finishOrder.set(record.effect, this.finishOrder.size + 1);
         break;
       case "seen":
       case "fired":

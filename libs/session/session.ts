@@ -1,13 +1,24 @@
+import type { Address } from "../protocol/address.ts";
+import type { TaskError } from "../protocol/api.ts";
 import type { Limits } from "../protocol/limits.ts";
 import type { HibernationReason } from "../protocol/records.ts";
+import type { TaskKey } from "../protocol/task-key.ts";
 import { Admission } from "./admission.ts";
+import { Calls } from "./calls.ts";
 import type { Fold } from "./fold.ts";
 import { Gate } from "./gate.ts";
+import { cancellation, Inbox } from "./inbox.ts";
 import type { Command, Commit, Emit, Event } from "./messages.ts";
+import { Schedules } from "./schedules.ts";
 import { Tasks } from "./tasks.ts";
-import { Turn } from "./turn.ts";
+import { DUE_SOON_MS, Turn, type TurnOptions } from "./turn.ts";
+import { NEXT_TASK } from "./wait-fold.ts";
+import { Waits } from "./waits.ts";
+
+const OVERLAPPED = cancellation("the task was interrupted by its schedule's next run");
 
 export interface SessionOptions {
+  address: Address;
   fold: Fold;
   /** From the lock. */
   newestStamp: number;
@@ -21,9 +32,9 @@ export class Session {
   /** The lock is being given up, so a dispatch must go to the session's next life. */
   closing = false;
   readonly #node: string | undefined;
-  readonly #limits: Limits;
+  readonly #parts: TurnOptions;
+  readonly #schedules: Schedules;
   readonly #gate: Gate;
-  readonly #tasks: Tasks;
   readonly #admission: Admission;
   #commands: Command[] = [];
   readonly #emit: Emit = (command) => this.#commands.push(command);
@@ -31,15 +42,25 @@ export class Session {
   #hibernation: HibernationReason | undefined;
   #draining: boolean;
   #idle = false;
+  /** The latest time that an event has told of. */
+  #now = 0;
 
-  constructor({ fold, newestStamp, limits, node }: SessionOptions) {
+  constructor({ address, fold, newestStamp, limits, node }: SessionOptions) {
+    const emit = this.#emit;
+    const gate = new Gate(fold, newestStamp, emit);
+    const tasks = new Tasks(address, gate, newestStamp, emit);
+    const waits = new Waits(address, gate, tasks, emit);
+    const calls = new Calls(address, gate, waits, limits);
     this.#node = node;
-    this.#limits = limits;
     this.#draining = node === undefined;
-    this.#gate = new Gate(fold, newestStamp, this.#emit);
-    this.#tasks = new Tasks(this.#gate, newestStamp, this.#emit);
-    this.#admission = new Admission(this.#gate, this.#tasks, limits, this.#emit);
-    if (node !== undefined) this.#gate.open({ type: "woke", node });
+    this.#gate = gate;
+    this.#parts = { gate, tasks, waits, calls, limits, emit };
+    const inbox = new Inbox({ ...this.#parts, cancel: (key, error) => this.#cancel(key, error) });
+    this.#admission = new Admission(gate, tasks, inbox, emit);
+    this.#schedules = new Schedules(address, gate, tasks, limits, (key) => this.#cancel(key, OVERLAPPED));
+    waits.onAnswer = (effect, part) => this.#turn?.deliver(effect, part);
+    if (node !== undefined) gate.open({ type: "woke", node });
+    waits.matchAll();
   }
 
   get idle(): boolean {
@@ -78,6 +99,7 @@ export class Session {
     switch (event.type) {
       case "dispatch":
         this.#idle = false;
+        this.#now = event.now;
         this.#admission.dispatch(event.dispatch, event.caller, event.allNew === true);
         break;
       case "looked-up":
@@ -88,7 +110,23 @@ export class Session {
         this.#admission.answer();
         break;
       case "sandbox-ready":
-        this.#turn?.sandboxReady(event);
+        this.#turn?.sandboxReady(event.version, event.rules);
+        break;
+      case "time":
+        this.#tick(event.now, event.isDeclared);
+        break;
+      case "lingered":
+        this.#now = event.now;
+        this.#turn?.suspend(event.now);
+        break;
+      case "input-loaded":
+        this.#parts.waits.inputLoaded(event.key, event.bytes);
+        break;
+      case "spent":
+        this.#gate.append({ type: "spent", usage: event.usage });
+        break;
+      case "interrupt":
+        if (this.#turn) this.#cancel(this.#turn.task.key, event.error);
         break;
       case "guest":
         this.#turn?.guestSaid(event.message);
@@ -112,29 +150,68 @@ export class Session {
     }
   }
 
+  #tick(now: number, isDeclared: (name: string) => boolean): void {
+    const { tasks, waits } = this.#parts;
+    this.#now = now;
+    // The alarm is spent, so whatever is due next needs a new one.
+    this.#gate.wakeAt = Number.POSITIVE_INFINITY;
+    if ((this.#gate.fold.turn?.suspended?.until ?? Number.POSITIVE_INFINITY) <= now) tasks.resume();
+    waits.expire(now);
+    this.#schedules.fire(now, isDeclared);
+    waits.match(NEXT_TASK);
+  }
+
+  /** A task that has not begun ends at once. A turn is asked to, so that it keeps its changes. */
+  #cancel(key: TaskKey, error: TaskError): void {
+    const { gate, tasks } = this.#parts;
+    const { turn, inbox } = gate.fold;
+    if (turn?.key === key) {
+      if (turn.interruption) return;
+      tasks.resume();
+      gate.append({ type: "interrupted", error });
+      this.#turn?.interrupt(error);
+    } else if (inbox.has(key)) {
+      if (this.#turn?.task.key === key) this.#turn.fail(error);
+      else tasks.end(key, { error });
+    }
+  }
+
   /** Starts the next turn, or goes idle, or lets the session go. */
   #advance(): void {
-    if (this.#turn?.ended) {
+    if (this.closing) return;
+    if (this.#draining) this.#turn?.suspend(Number.NEGATIVE_INFINITY);
+    if (this.#turn?.over) {
       if (this.#turn.wantsHibernation) this.#hibernation ??= "agent";
       this.#turn = undefined;
     }
-    if (this.closing || this.#turn) return;
-    const task = this.#gate.fold.nextTask;
-    if (task && !this.#draining) {
-      this.#turn = new Turn(task, this.#gate, this.#tasks, this.#limits, this.#emit);
+    const { nextTask, turn, exists } = this.#gate.fold;
+    const wakeAt = this.#setAlarm();
+    if (this.#turn) return;
+    if (nextTask && !turn?.suspended && !this.#draining) {
+      this.#idle = false;
+      this.#turn = new Turn(nextTask, this.#parts);
       return;
     }
     if (this.#admission.deciding) return;
-    const reason = this.#draining ? "drain" : this.#hibernation;
-    const { exists } = this.#gate.fold;
+    if (!this.#draining && turn && (wakeAt < this.#now + DUE_SOON_MS || this.#parts.waits.loading)) return;
+    const reason = this.#draining ? "drain" : turn ? "waiting" : this.#hibernation;
     if (reason || !exists) {
       this.closing = true;
+      // An input that was still being loaded has to be offered by the next node.
+      if (turn && this.#parts.waits.loading) this.#parts.tasks.resume();
       if (reason && exists && this.#node !== undefined) this.#gate.append({ type: "hibernated", reason });
       this.#gate.release();
     } else if (!this.#idle) {
       this.#idle = true;
       this.#emit({ type: "idle" });
     }
+  }
+
+  #setAlarm(): number {
+    const at = Math.min(this.#parts.waits.nextDeadline, this.#schedules.nextDue);
+    if (at !== this.#gate.wakeAt) this.#emit({ type: "alarm", at });
+    this.#gate.wakeAt = at;
+    return at;
   }
 
   #takeCommands(): Command[] {

@@ -1,5 +1,8 @@
+import type { TaskError, TokenUsage } from "../protocol/api.ts";
 import { routeOf } from "../protocol/guest.ts";
 import { type JournalRecord, OUTCOME_UNKNOWN, type TurnRecord } from "../protocol/records.ts";
+import type { TaskKey } from "../protocol/task-key.ts";
+import { WaitFold } from "./wait-fold.ts";
 import { weightOf } from "./weight.ts";
 
 export interface Effect {
@@ -11,20 +14,32 @@ export interface Effect {
   respondedAt: number | undefined;
 }
 
+type TurnFoldRecord = Exclude<JournalRecord, { type: "accepted" | "started" | "ended" | "signalled" | "rescheduled" }>;
+
+const EFFECTS = new Set<TurnRecord["type"]>(["requested", "stepped", "asked", "scheduled", "unscheduled"]);
+
 /** What the records of the turn in progress add up to. */
 export class TurnFold {
+  readonly key: TaskKey;
   readonly version: string;
+  readonly waits = new WaitFold();
   readonly effects = new Map<number, Effect>();
   /** Routes with an unknown outcome that the code has not resolved. */
   readonly closedRoutes = new Set<string>();
-  /** Requests and steps. */
+  /** Requests, steps, waits, calls and schedules. */
   effectCount = 0;
   lastEffectAt = 0;
   bytes = 0;
   change: Uint8Array | undefined;
+  ranMs = 0;
+  paused = false;
+  suspended: { until?: number } | undefined;
+  interruption: TaskError | undefined;
+  usage: TokenUsage | undefined;
   #history: { position: number; record: TurnRecord }[] = [];
 
-  constructor(version: string) {
+  constructor(key: TaskKey, version: string) {
+    this.key = key;
     this.version = version;
   }
 
@@ -32,22 +47,65 @@ export class TurnFold {
     return this.#history.map(({ record }) => record);
   }
 
-  apply(position: number, record: TurnRecord | Extract<JournalRecord, { type: "restarted" }>): void {
-    this.bytes += weightOf(record);
-    if (record.type === "restarted") {
-      this.#restart(record.effect, record.from);
-      return;
+  apply(position: number, record: TurnFoldRecord): void {
+    switch (record.type) {
+      case "woke":
+      case "hibernated":
+        // A `changed` whose `ended` was lost must not outlive the run that made it.
+        this.change = undefined;
+        break;
+      case "changed":
+        this.change = record.data;
+        break;
+      case "paused":
+        this.paused = true;
+        this.ranMs = record.ranMs;
+        break;
+      case "suspended":
+        this.suspended = { until: record.until };
+        break;
+      case "resumed":
+        this.paused = false;
+        this.suspended = undefined;
+        break;
+      case "interrupted":
+        this.interruption = record.error;
+        break;
+      case "spent": {
+        const { input_tokens = 0, output_tokens = 0 } = this.usage ?? {};
+        this.usage = {
+          input_tokens: input_tokens + record.usage.input,
+          output_tokens: output_tokens + record.usage.output,
+        };
+        break;
+      }
+      case "posted":
+        if (record.site) this.bytes += weightOf(record);
+        break;
+      case "restarted":
+        this.#restart(record.effect, record.from);
+        break;
+      default:
+        this.#addToHistory(position, record);
     }
+  }
+
+  #addToHistory(position: number, record: TurnRecord): void {
+    this.bytes += weightOf(record);
     // A replay matches requests by hash and has no use for their bodies.
     this.#history.push({ position, record: record.type === "requested" ? { ...record, data: undefined } : record });
 
-    if (record.type === "requested" || record.type === "stepped") {
+    if (EFFECTS.has(record.type)) {
       this.effectCount++;
       this.lastEffectAt = position;
     }
     if (record.type === "requested") {
       const { method, url, hash, safe } = record;
       this.effects.set(record.effect, { route: routeOf(method, url), hash, safe, done: false, respondedAt: undefined });
+    } else if (record.type === "asked") {
+      this.waits.add(record.effect, record.ask);
+    } else if (record.type === "responded" && this.waits.has(record.effect)) {
+      this.waits.answer(record.effect, record.offer);
     } else if (record.type === "responded") {
       const effect = this.effects.get(record.effect) as Effect;
       effect.respondedAt ??= position;
@@ -59,7 +117,8 @@ export class TurnFold {
   #trackRoutes(record: TurnRecord): void {
     if (record.type === "resolved") this.closedRoutes.delete(record.route);
     else if (record.type === "responded" && record.error?.code === OUTCOME_UNKNOWN) {
-      this.closedRoutes.add((this.effects.get(record.effect) as Effect).route);
+      const effect = this.effects.get(record.effect);
+      if (effect) this.closedRoutes.add(effect.route);
     }
   }
 

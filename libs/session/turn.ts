@@ -1,38 +1,55 @@
 import type { TaskError } from "../protocol/api.ts";
-import type { TurnEnd, TurnMessage } from "../protocol/guest.ts";
-import { type Limits, overLimit } from "../protocol/limits.ts";
-import { type Accepted, dataOf, type ResponsePart } from "../protocol/records.ts";
+import type { FetchMessage, TurnEnd, TurnMessage, WaitingMessage } from "../protocol/guest.ts";
+import type { Limits } from "../protocol/limits.ts";
+import { isModelCall } from "../protocol/models.ts";
+import type { Accepted, ResponsePart } from "../protocol/records.ts";
+import type { Calls } from "./calls.ts";
 import { Effects } from "./effects.ts";
 import type { Gate } from "./gate.ts";
-import type { Emit, Event, SandboxDeath } from "./messages.ts";
-import type { Tasks } from "./tasks.ts";
+import type { Emit, SandboxDeath, TurnRules } from "./messages.ts";
+import type { Outcome, Tasks } from "./tasks.ts";
 import type { TurnFold } from "./turn-fold.ts";
+import { noRoomForSchedule, overBudget, overgrown, oversized } from "./turn-limits.ts";
+import type { Waits } from "./waits.ts";
 
 /** A sandbox can be killed from outside, so one crash proves nothing about the turn that was alone in it. */
 const MAX_CRASHES_ALONE = 3;
-/** Differences are compacted well before they reach this multiple of the state's limit. */
-const STATE_PARTS_FACTOR = 3;
+/** A waiting turn keeps its sandbox for a moment, and for longer the more there is to replay. */
+const LINGER_MS = 200;
+const LINGER_MS_PER_EFFECT = 5;
+/** A wait that ends within this time is sat out awake. */
+export const DUE_SOON_MS = 1000;
 
-/** One task's run on this node, through as many sandboxes as it takes. */
+/** Records that the code makes without doing anything, so they do not end a pause. */
+const QUIET = new Set<TurnMessage["type"]>(["seeded", "read", "fired", "seen", "waiting"]);
+
+export interface TurnOptions {
+  gate: Gate;
+  tasks: Tasks;
+  waits: Waits;
+  calls: Calls;
+  limits: Limits;
+  emit: Emit;
+}
+
+/** One task's run on this node, through as many sandboxes as it takes, until it ends or is suspended. */
 export class Turn {
-  ended = false;
+  readonly task: Accepted;
+  over = false;
   wantsHibernation = false;
-  readonly #task: Accepted;
-  readonly #gate: Gate;
-  readonly #tasks: Tasks;
-  readonly #limits: Limits;
-  readonly #emit: Emit;
+  readonly #parts: TurnOptions;
   #effects: Effects | undefined;
+  #rules: TurnRules | undefined;
   #running = false;
   #alone = false;
   #crashes = 0;
+  #partsSent = 0;
+  /** The sandbox's last word, while nothing has happened since. */
+  #waiting: WaitingMessage | undefined;
 
-  constructor(task: Accepted, gate: Gate, tasks: Tasks, limits: Limits, emit: Emit) {
-    this.#task = task;
-    this.#gate = gate;
-    this.#tasks = tasks;
-    this.#limits = limits;
-    this.#emit = emit;
+  constructor(task: Accepted, parts: TurnOptions) {
+    this.task = task;
+    this.#parts = parts;
     this.#findSandbox();
   }
 
@@ -41,56 +58,66 @@ export class Turn {
     return this.#effects !== undefined;
   }
 
-  sandboxReady({ version, isIdempotent }: Extract<Event, { type: "sandbox-ready" }>): void {
-    const { fold } = this.#gate;
-    if (!fold.turn) this.#tasks.start(this.#task.key, version);
+  sandboxReady(version: string, rules: TurnRules): void {
+    const { gate, tasks, emit } = this.#parts;
+    if (!gate.fold.turn) tasks.start(this.task.key, version);
+    this.#rules = rules;
     if (!this.#effects) {
-      this.#effects = new Effects(this.#task.key, this.#gate, isIdempotent, this.#emit);
-      this.#effects.recover();
+      this.#effects = new Effects(this.task.key, gate, rules.isIdempotent, (command) =>
+        command.type === "deliver" ? this.deliver(command.effect, command.part) : emit(command),
+      );
+      // What an interrupted turn has shown stays, so nothing of it is fetched anew.
+      if (!this.#fold.interruption) this.#effects.recover();
     }
     this.#running = true;
-    this.#emit({ type: "run", state: fold.state as Uint8Array[], history: (fold.turn as TurnFold).history });
+    this.#partsSent = 0;
+    emit({ type: "run", state: gate.fold.state as Uint8Array[], history: this.#fold.history });
+    if (this.#fold.interruption) emit({ type: "interrupt", error: this.#fold.interruption });
   }
 
   guestSaid(message: TurnMessage): void {
     if (!this.#running) return;
-    const refusal = this.#oversized(message);
+    const { gate, limits } = this.#parts;
+    const refusal = oversized(message, gate.fold, limits);
     if (refusal) {
       this.fail(refusal);
-      return;
+    } else if (message.type === "end") {
+      this.#finish(message);
+    } else if (!this.#fold.interruption || message.type === "seen") {
+      if (!QUIET.has(message.type)) this.#resume();
+      this.#act(message);
+      this.#enforceLimits();
     }
-    const effects = this.#effects as Effects;
-    switch (message.type) {
-      case "end":
-        this.#finish(message);
-        return;
-      case "fetch":
-        effects.fetch(message);
-        break;
-      case "abort":
-        effects.abort(message.effect);
-        break;
-      case "emitted":
-        this.#gate.append({ ...message, key: this.#task.key, json: this.#task.json });
-        this.#gate.hurry();
-        break;
-      case "logged":
-        this.#gate.append(message);
-        this.#gate.hold(
-          () => this.#emit({ type: "log", task: this.#task, level: message.level, text: message.text }),
-          false,
-        );
-        break;
-      default:
-        this.#gate.append(message);
-    }
-    this.#enforceLimits();
   }
 
   responded(effect: number, part: ResponsePart): void {
     if (!this.#effects?.respond(effect, part)) return;
-    if (this.#running) this.#emit({ type: "deliver", effect, part });
+    this.deliver(effect, part);
     this.#enforceLimits();
+  }
+
+  /** Passes a recorded part on, if a sandbox is running the turn. */
+  deliver(effect: number, part: ResponsePart): void {
+    if (!this.#running) return;
+    this.#resume();
+    this.#partsSent++;
+    this.#parts.emit({ type: "deliver", effect, part });
+  }
+
+  /** Leaves the sandbox if the turn is only waiting, and for a while yet. It goes on by replay. */
+  suspend(now: number): void {
+    const { gate, waits } = this.#parts;
+    if (!this.#waiting || this.#waiting.pinned || this.#effects?.inFlight || this.#fold.interruption) return;
+    const { until } = this.#waiting;
+    if (Math.min(until ?? Number.POSITIVE_INFINITY, waits.nextDeadline) < now + DUE_SOON_MS) return;
+    this.#leave(true);
+    gate.append({ type: "suspended", until });
+  }
+
+  /** Follows the `interrupted` record. */
+  interrupt(error: TaskError): void {
+    this.#effects?.close();
+    if (this.#running) this.#parts.emit({ type: "interrupt", error });
   }
 
   /**
@@ -99,6 +126,7 @@ export class Turn {
    */
   sandboxDied({ cause, error }: SandboxDeath): void {
     this.#running = false;
+    this.#waiting = undefined;
     if (cause === "crash") this.#crashes++;
     if (this.#alone && (cause !== "crash" || this.#crashes >= MAX_CRASHES_ALONE)) {
       this.fail(error);
@@ -112,9 +140,11 @@ export class Turn {
   }
 
   fail(error: TaskError): void {
+    const { gate, tasks, calls } = this.#parts;
     this.#leave(true);
-    this.#tasks.end(this.#task.key, { error });
-    this.#gate.snapshotIfDue();
+    calls.cancelAll(this.task);
+    tasks.end(this.task.key, { error: gate.fold.turn?.interruption ?? error });
+    gate.snapshotIfDue();
   }
 
   /** Leaves the turn unfinished, for another node to recover. */
@@ -122,45 +152,106 @@ export class Turn {
     this.#leave(true);
   }
 
-  #finish({ output, error, change, whole, hibernate }: TurnEnd): void {
+  get #fold(): TurnFold {
+    return this.#parts.gate.fold.turn as TurnFold;
+  }
+
+  #act(message: Exclude<TurnMessage, TurnEnd>): void {
+    const { gate, tasks, waits, calls, limits, emit } = this.#parts;
+    switch (message.type) {
+      case "fetch":
+        this.#fetch(message);
+        break;
+      case "abort":
+        this.#effects?.abort(message.effect);
+        break;
+      case "ask": {
+        const { ask } = message;
+        const isNew = waits.ask(message);
+        if (isNew && (ask.kind === "call" || ask.kind === "send"))
+          calls.start(this.task, message, ask, this.#rules?.calls ?? []);
+        break;
+      }
+      case "reply":
+        this.#endReceived(message.effect, message.error ? { error: message.error } : { data: message.data });
+        break;
+      case "waiting":
+        if (message.parts !== this.#partsSent || this.#fold.waits.open.size === 0) break;
+        this.#waiting = message;
+        tasks.pause(message.ranMs ?? 0);
+        emit({ type: "pause", lingerMs: LINGER_MS + LINGER_MS_PER_EFFECT * this.#fold.effectCount });
+        break;
+      case "emitted":
+      case "marked":
+        gate.append({ ...message, key: this.task.key, json: this.task.json } as typeof message);
+        gate.hurry();
+        break;
+      case "logged":
+        gate.append(message);
+        gate.hold(() => emit({ type: "log", task: this.task, level: message.level, text: message.text }), false);
+        break;
+      case "scheduled": {
+        const refusal = noRoomForSchedule(message.name, message.data.length, gate.fold, limits);
+        if (refusal) this.#interruptWith(refusal);
+        else gate.append(message);
+        break;
+      }
+      default:
+        gate.append(message);
+    }
+  }
+
+  #fetch(message: FetchMessage): void {
+    const isNewModelCall = !this.#fold.effects.has(message.effect) && isModelCall(message.request.url);
+    const refusal = isNewModelCall && overBudget(this.#parts.gate.fold, this.#rules as TurnRules);
+    // The turn ends, rather than the call: a runaway agent would catch the error and go on.
+    if (refusal) this.#interruptWith(refusal);
+    else this.#effects?.fetch(message);
+  }
+
+  #interruptWith(error: TaskError): void {
+    this.#parts.gate.append({ type: "interrupted", error });
+    this.interrupt(error);
+  }
+
+  #resume(): void {
+    if (this.#waiting) this.#parts.emit({ type: "resume" });
+    this.#waiting = undefined;
+    this.#parts.tasks.resume();
+  }
+
+  #endReceived(effect: number, outcome: Outcome): void {
+    const key = this.#fold.waits.offers.get(effect);
+    if (key && this.#parts.gate.fold.inbox.has(key)) this.#parts.tasks.end(key, outcome);
+  }
+
+  #finish({ output, error, change, whole, taken = [], hibernate }: TurnEnd): void {
+    const { gate, tasks, calls } = this.#parts;
+    const outcome: Outcome = error ? { error: this.#fold.interruption ?? error } : { data: output };
     this.#leave(false);
     this.wantsHibernation = hibernate === true;
-    if (change) this.#gate.append({ type: "changed", data: change });
-    this.#tasks.end(this.#task.key, error ? { error } : { data: output });
-    if (whole) this.#gate.fold.compactState(whole);
-    this.#gate.snapshotIfDue();
+    calls.cancelAll(this.task);
+    for (const effect of taken) this.#endReceived(effect, outcome);
+    if (change) gate.append({ type: "changed", data: change });
+    tasks.end(this.task.key, outcome);
+    if (whole) gate.fold.compactState(whole);
+    gate.snapshotIfDue();
   }
 
   #leave(abandoned: boolean): void {
-    this.ended = true;
+    this.over = true;
     this.#running = false;
     this.#effects?.close();
-    this.#emit({ type: "leave-sandbox", abandoned });
+    this.#parts.emit({ type: "leave-sandbox", abandoned });
   }
 
   #findSandbox(): void {
-    this.#emit({ type: "find-sandbox", task: this.#task, version: this.#gate.fold.turn?.version, alone: this.#alone });
-  }
-
-  // The sandbox checks these limits too, with better messages; it is not trusted to.
-  #oversized(message: TurnMessage): TaskError | undefined {
-    const { valueBytes, stateBytes } = this.#limits;
-    if (message.type === "abort") return undefined;
-    const value =
-      message.type === "fetch" ? message.request.body : message.type === "end" ? message.output : dataOf(message);
-    if (value && value.length > valueBytes) return this.#limitError("a value", "valueBytes");
-    if (message.type !== "end") return undefined;
-    const parts = message.whole?.length ?? this.#gate.fold.stateBytes + (message.change?.length ?? 0);
-    return parts > stateBytes * STATE_PARTS_FACTOR ? this.#limitError("the state", "stateBytes") : undefined;
+    const { version, ranMs = 0 } = this.#parts.gate.fold.turn ?? {};
+    this.#parts.emit({ type: "find-sandbox", task: this.task, version, alone: this.#alone, ranMs });
   }
 
   #enforceLimits(): void {
-    const { effectCount, bytes } = this.#gate.fold.turn as TurnFold;
-    if (effectCount > this.#limits.turnEffects) this.fail(this.#limitError("the number of effects", "turnEffects"));
-    else if (bytes > this.#limits.turnBytes) this.fail(this.#limitError("the turn's journal", "turnBytes"));
-  }
-
-  #limitError(what: string, name: keyof Limits): TaskError {
-    return { code: "limit_exceeded", name: "LimitError", message: overLimit(what, name, this.#limits[name]) };
+    const refusal = overgrown(this.#fold, this.#parts.limits);
+    if (refusal) this.fail(refusal);
   }
 }

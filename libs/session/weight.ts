@@ -14,7 +14,7 @@ export const weightOf = (record: JournalRecord): number => fixedWeightOf(record)
 function variableWeightOf(record: JournalRecord): number {
   switch (record.type) {
     case "accepted":
-      return inlineSizeOf(record.input);
+      return inlineSizeOf(record.input) + (record.caller?.peer.length ?? 0) + text(record.schedule?.name);
     case "seeded":
       return record.seed.length;
     case "read":
@@ -27,12 +27,25 @@ function variableWeightOf(record: JournalRecord): number {
       return text(record.scope) + text(record.text);
     case "resolved":
       return text(record.scope) + text(record.route);
+    case "marked":
+      return text(record.scope) + text(record.label);
+    case "scheduled":
+      return text(record.scope) + text(record.name) + text(record.cron?.expression) + text(record.cron?.timezone);
+    case "unscheduled":
+      return text(record.scope) + text(record.name);
+    case "signalled":
+      return text(record.name) + text(record.sender);
+    case "asked":
+      return text(record.scope) + text(record.hash) + text(JSON.stringify(record.ask));
+    case "posted":
+      return record.to.length + (record.site?.peer.length ?? 0) + text(JSON.stringify(record.purpose));
     case "requested":
       return text(record.scope) + text(record.method) + text(record.url) + text(record.hash);
     case "responded":
       return (
         text(record.error?.message) + (record.head ? text(record.head.statusText + record.head.headers.join()) : 0)
       );
+    case "interrupted":
     case "ended":
       return text(record.error?.name) + text(record.error?.message) + text(record.error?.stack);
     default:

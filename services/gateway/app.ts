@@ -21,7 +21,7 @@ const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests(): number } {
   const { config, log, submissions, isReady } = gateway;
-  const tenantOf = authenticator(config.apiKeys);
+  const identify = authenticator(config.apiKeys);
   const handleError = errorHandler(config, log);
   const app = Fastify({
     bodyLimit: config.limits.valueBytes + ENVELOPE_BYTES,
@@ -51,9 +51,12 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
   let open = 0;
   const onClose = (): void => void open--;
   app.decorateRequest("tenant", "");
+  app.decorateRequest("sender", "");
   app.addHook("onRequest", (request, reply, done) => {
     if (HEALTH_PATHS.includes(request.url)) return done();
-    request.tenant = tenantOf(request.headers.authorization);
+    const { tenant, sender } = identify(request.headers.authorization);
+    request.tenant = tenant;
+    request.sender = sender;
     if (submissions.partitions === 0)
       throw new DormouseError("unavailable", "the gateway is waiting for a state-store");
     if (gateway.stopping.aborted) throw new DormouseError("unavailable", "this gateway is stopping");

@@ -1,6 +1,6 @@
 import type { AgentDirectory } from "../../libs/journal/agents.ts";
+import type { Submissions } from "../../libs/journal/submissions.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
-import type { Submissions } from "./submissions.ts";
 
 /** What the routes work with. Calls to `store` are retried for a few seconds, so a restart behind it goes unseen. */
 export interface Gateway extends ServiceContext {
@@ -14,5 +14,7 @@ declare module "fastify" {
   interface FastifyRequest {
     /** Of the request's API key. */
     tenant: string;
+    /** Names the key without giving it away. */
+    sender: string;
   }
 }

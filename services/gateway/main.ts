@@ -2,9 +2,9 @@ import { setMaxListeners } from "node:events";
 import type { AddressInfo } from "node:net";
 import { retrying, within } from "../../libs/bus/retry.ts";
 import { AgentDirectory } from "../../libs/journal/agents.ts";
+import { Submissions } from "../../libs/journal/submissions.ts";
 import { listenError, partitionsOf, type RunningService, type ServiceContext } from "../../libs/platform/service.ts";
 import { buildApp } from "./app.ts";
-import { Submissions } from "./submissions.ts";
 
 const STORE_PATIENCE_MS = 5000;
 const CLOSE_IDLE_MS = 50;

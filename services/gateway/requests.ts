@@ -3,9 +3,9 @@
 import type { FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
 import { type Address, addressOf } from "../../libs/protocol/address.ts";
-import { toMilliseconds } from "../../libs/protocol/duration.ts";
-import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
+import { DormouseError } from "../../libs/protocol/errors.ts";
 import { parse } from "../../libs/protocol/schema-issues.ts";
+import { duration } from "../../libs/protocol/schemas.ts";
 import type { Gateway } from "./gateway.ts";
 
 export const SESSION_PATH = "/v1/agents/:agent/sessions/:session";
@@ -16,14 +16,6 @@ export function addressIn(request: FastifyRequest, { config }: Gateway): Address
   return addressOf({ tenant: request.tenant, agent, sessionId: session }, config.limits);
 }
 
-const duration = z.string().transform((text, { issues }) => {
-  try {
-    return toMilliseconds(text);
-  } catch (error) {
-    issues.push({ code: "custom", message: messageOf(error), input: text });
-    return z.NEVER;
-  }
-});
 const waitQuery = z.strictObject({ wait: duration.optional() });
 
 export function waitIn(request: FastifyRequest, fallback = 0): number {

@@ -1,3 +1,4 @@
+import type { AgentDirectory } from "../../libs/journal/agents.ts";
 import { needsBlob } from "../../libs/journal/blobs.ts";
 import type { HeldSession, TurnCommand, TurnHost } from "../../libs/journal/held-session.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
@@ -6,15 +7,13 @@ import type { Notice } from "../../libs/protocol/fleet.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
 import { taskIdOf } from "../../libs/protocol/task-key.ts";
 import type { AgentSandbox } from "./agent-sandbox.ts";
+import { Alarm } from "./alarm.ts";
 import type { IdleSessions } from "./idle-sessions.ts";
-import { RunningTurn } from "./running-turn.ts";
-import type { TurnSlots } from "./turn-slots.ts";
-import type { Versions } from "./versions.ts";
+import { RunningTurn, type TurnTools } from "./running-turn.ts";
 
 /** What a node's sessions share. */
-export interface Node extends ServiceContext {
-  versions: Versions;
-  slots: TurnSlots;
+export interface Node extends ServiceContext, TurnTools {
+  agents: AgentDirectory;
   idle: IdleSessions;
 }
 
@@ -23,6 +22,7 @@ export class AwakeSession implements TurnHost {
   readonly #session: HeldSession;
   readonly #node: Node;
   #turn: RunningTurn | undefined;
+  #alarm: Alarm | undefined;
   /** The sandbox that may still have the state from the last turn. */
   #lastSandbox: AgentSandbox | undefined;
 
@@ -32,13 +32,13 @@ export class AwakeSession implements TurnHost {
   }
 
   perform(command: TurnCommand): void {
-    const { bus, log, versions, slots, idle } = this.#node;
+    const { bus, log, agents, idle } = this.#node;
     const { address } = this.#session;
     switch (command.type) {
       case "find-sandbox":
         idle.remove(this.#session);
         if (this.#turn) this.#turn.findSandbox(command);
-        else this.#turn = new RunningTurn(this.#session, versions, slots, command);
+        else this.#turn = new RunningTurn(this.#session, this.#node, command);
         break;
       case "run": {
         const sandbox = this.#turn?.run(command);
@@ -46,6 +46,19 @@ export class AwakeSession implements TurnHost {
         this.#lastSandbox = sandbox;
         break;
       }
+      case "pause":
+        this.#turn?.pause(command.lingerMs);
+        break;
+      case "resume":
+        this.#turn?.resume();
+        break;
+      case "interrupt":
+        this.#turn?.interrupt(command.error);
+        break;
+      case "alarm":
+        this.#alarm ??= new Alarm(this.#session, agents);
+        this.#alarm.set(command.at);
+        break;
       case "deliver":
         this.#turn?.deliver(command.effect, command.part);
         break;
@@ -90,6 +103,7 @@ export class AwakeSession implements TurnHost {
   }
 
   close(): void {
+    this.#alarm?.set(Number.POSITIVE_INFINITY);
     this.#node.idle.remove(this.#session);
     this.#lastSandbox?.forget(this.#session.address);
   }

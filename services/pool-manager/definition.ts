@@ -1,30 +1,29 @@
 import { z } from "zod";
 import { parseRoutes } from "../../libs/egress/routes.ts";
 import { parseEgress } from "../../libs/egress/rules.ts";
-import { NAME, NAME_RULE } from "../../libs/protocol/address.ts";
-import { toMilliseconds } from "../../libs/protocol/duration.ts";
-import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
+import { addressOf, NAME, NAME_RULE } from "../../libs/protocol/address.ts";
+import { firstRunOf, OVERLAP_POLICIES } from "../../libs/protocol/cron.ts";
+import { DormouseError } from "../../libs/protocol/errors.ts";
+import type { Limits } from "../../libs/protocol/limits.ts";
 import type { Manifest } from "../../libs/protocol/manifest.ts";
 import { parse } from "../../libs/protocol/schema-issues.ts";
+import { busyPolicy, duration, label } from "../../libs/protocol/schemas.ts";
 
 /** A page of agents must fit one message. */
 const MAX_MANIFEST_CHARACTERS = 32 * 1024;
 
-const duration = (fallback: string) =>
-  z
-    .union([z.number(), z.string()])
-    .default(fallback)
-    .transform((value, context) => {
-      try {
-        return toMilliseconds(value);
-      } catch (error) {
-        context.addIssue({ code: "custom", message: messageOf(error) });
-        return z.NEVER;
-      }
-    });
-
 const name = z.string().regex(NAME, `expected ${NAME_RULE}`);
 const aFunction = z.literal("function", "expected a function");
+
+const tokens = z.int().positive().optional();
+
+const declaredCron = z.strictObject({
+  cron: label,
+  timezone: label.default("UTC"),
+  overlap: z.enum(OVERLAP_POLICIES).default("skip"),
+  session: z.string().optional(),
+  input: z.unknown().default(null),
+});
 
 const definition = z.strictObject({
   name,
@@ -34,13 +33,25 @@ const definition = z.strictObject({
   input: z.literal("schema", "expected a Standard Schema, such as one made with zod").optional(),
   egress: z.array(z.string()).default([]),
   idempotent: z.array(z.string()).default([]),
-  idleTimeout: duration("30m"),
-  limits: z.strictObject({ turnTime: duration("30m"), blockedTime: duration("30s") }).prefault({}),
+  idleTimeout: duration.prefault("30m"),
+  calls: z.array(name).default([]),
+  busy: busyPolicy.default("queue"),
+  cron: z.record(label, declaredCron).default({}),
+  limits: z
+    .strictObject({
+      turnTime: duration.prefault("30m"),
+      blockedTime: duration.prefault("30s"),
+      taskTokens: tokens,
+      sessionTokens: tokens,
+    })
+    .prefault({}),
+  serialize: aFunction.optional(),
+  deserialize: aFunction.optional(),
   onTask: aFunction,
 });
 
 /** Checks what a sandbox says of an agent's definition. */
-export function manifestOf(json: string): Manifest {
+export function manifestOf(json: string, fleetLimits: Limits): Manifest {
   if (json.length > MAX_MANIFEST_CHARACTERS) {
     throw new DormouseError(
       "invalid_agent",
@@ -48,9 +59,19 @@ export function manifestOf(json: string): Manifest {
     );
   }
   const checked = parse(definition, JSON.parse(json), "agent", "invalid_agent");
-  const { name, description, skills, egress, idempotent, idleTimeout, limits } = checked;
+  const { name, description, skills, egress, idempotent, calls, busy, idleTimeout, limits } = checked;
   parseEgress(egress);
   parseRoutes(idempotent);
   const times = { idleTimeoutMs: idleTimeout, turnTimeMs: limits.turnTime, blockedTimeMs: limits.blockedTime };
-  return { name, description, skills, egress, idempotent, ...times };
+  if (!checked.serialize !== !checked.deserialize)
+    throw new DormouseError("invalid_agent", "an agent needs both serialize and deserialize, or neither");
+  const crons = Object.entries(checked.cron).map(
+    ([cronName, { cron: expression, timezone, overlap, session = `cron-${cronName}`, input }]) => {
+      firstRunOf({ expression, timezone, overlap }, Date.now());
+      addressOf({ tenant: "any", agent: name, sessionId: session }, fleetLimits);
+      return { name: cronName, expression, timezone, overlap, session, input: JSON.stringify(input) };
+    },
+  );
+  const { taskTokens, sessionTokens } = limits;
+  return { name, description, skills, egress, idempotent, calls, crons, busy, taskTokens, sessionTokens, ...times };
 }

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { NAME } from "../../libs/protocol/address.ts";
 import type { TaskError } from "../../libs/protocol/api.ts";
 import {
   EVENT_TYPE,
@@ -8,6 +9,7 @@ import {
   MAX_TEXT_LENGTH,
   MAX_URL_LENGTH,
 } from "../../libs/protocol/guest.ts";
+import { busyPolicy, cron, label, time } from "../../libs/protocol/schemas.ts";
 
 const number = z.int().nonnegative();
 const bytes = z.instanceof(Uint8Array);
@@ -18,7 +20,16 @@ const method = z.string().max(MAX_NAME_LENGTH);
 const flag = z.literal(true).optional();
 
 const error: z.ZodType<TaskError> = z.object({
-  code: z.enum(["agent_error", "invalid_input", "invalid_value", "limit_exceeded", "outcome_unknown", "diverged"]),
+  code: z.enum([
+    "agent_error",
+    "invalid_input",
+    "invalid_value",
+    "limit_exceeded",
+    "budget_exceeded",
+    "cancelled",
+    "outcome_unknown",
+    "diverged",
+  ]),
   name: z.string().max(MAX_NAME_LENGTH),
   message: text,
   stack: text.optional(),
@@ -30,6 +41,19 @@ const request = z.object({
   headers: z.array(z.tuple([z.string(), z.string()])),
   body: bytes.optional(),
 });
+
+const ask = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("sleep"), until: time }),
+  z.object({ kind: z.literal("signal"), name: label, until: time.optional() }),
+  z.object({ kind: z.literal("receive"), until: time.optional() }),
+  z.object({
+    kind: z.enum(["call", "send"]),
+    agent: z.string().regex(NAME),
+    session: text.optional(),
+    busy: busyPolicy.optional(),
+  }),
+  z.object({ kind: z.literal("sync") }),
+]);
 
 const of = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
   z.object({ type: z.literal(type), ...shape });
@@ -43,6 +67,7 @@ export const fromGuest: z.ZodType<FromGuest> = z.tuple([
       error: error.optional(),
       change: bytes.optional(),
       whole: bytes.optional(),
+      taken: z.array(number).optional(),
       hibernate: flag,
     }),
     of("stepped", { step: scope, threw: flag, data: bytes }),
@@ -55,6 +80,12 @@ export const fromGuest: z.ZodType<FromGuest> = z.tuple([
     of("emitted", { scope, name: z.string().regex(EVENT_TYPE), data: bytes }),
     of("logged", { scope, level: z.enum(["debug", "info", "warn", "error"]), text }),
     of("resolved", { scope, route: z.string().max(MAX_URL_LENGTH + MAX_NAME_LENGTH) }),
+    of("ask", { effect: number, scope, hash: z.string().max(MAX_NAME_LENGTH), ask, data: bytes.optional() }),
+    of("waiting", { parts: number, until: time.optional(), pinned: flag }),
+    of("reply", { effect: number, data: bytes.optional(), error: error.optional() }),
+    of("marked", { scope, label }),
+    of("scheduled", { scope, name: label, at: time, cron: cron.optional(), data: bytes }),
+    of("unscheduled", { scope, name: label }),
     of("pong", {}),
     of("inspected", { definition: z.string().optional(), error: error.optional() }),
   ]),

@@ -27,7 +27,7 @@ export async function inspectBundle(link: GuestLink, bundle: Bundle, limits: Lim
     const problem = outcome.cause === "memory" ? "ran out of memory" : `did not finish within ${TIMEOUT_MS / 1000} s`;
     throw new DormouseError("invalid_agent", `the agent's top-level code ${problem}`);
   }
-  if (!outcome.error) return manifestOf(outcome.definition ?? "null");
+  if (!outcome.error) return manifestOf(outcome.definition ?? "null", limits);
   const { name, message, stack } = new StackMapper(bundle.source_map).map(outcome.error);
   throw new DormouseError("invalid_agent", `the agent does not load: ${stack ?? `${name}: ${message}`}`);
 }

@@ -10,6 +10,7 @@ import { fetchBundle } from "./bundles.ts";
 import { startHeartbeat } from "./heartbeat.ts";
 import { IdleSessions } from "./idle-sessions.ts";
 import { inspectBundle } from "./inspect.ts";
+import { ModelCalls } from "./model-calls.ts";
 import { openSandboxPool } from "./sandboxes.ts";
 import { TurnSlots } from "./turn-slots.ts";
 import { Versions } from "./versions.ts";
@@ -21,10 +22,13 @@ const HIBERNATE_WAIT_MS = 1000;
 export async function start(context: ServiceContext): Promise<RunningService> {
   const { config, log, bus, store } = context;
   const { limits } = config;
+  const models = new ModelCalls(context);
   const pool = await openSandboxPool(config, log);
   const agents = new AgentDirectory(bus, store);
   const node: Node = {
     ...context,
+    agents,
+    models,
     versions: new Versions(context, agents, pool),
     slots: new TurnSlots(config.node.maxTurns),
     idle: new IdleSessions(agents, () => sessions.size - config.node.maxAwakeSessions),

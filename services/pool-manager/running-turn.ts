@@ -5,24 +5,35 @@ import { agentPathOf, partsOf } from "../../libs/protocol/address.ts";
 import type { TaskError } from "../../libs/protocol/api.ts";
 import { DormouseError } from "../../libs/protocol/errors.ts";
 import type { TurnMessage } from "../../libs/protocol/guest.ts";
+import { isModelCall } from "../../libs/protocol/models.ts";
 import { isBlob } from "../../libs/protocol/payload.ts";
 import type { Accepted, ResponsePart } from "../../libs/protocol/records.ts";
 import { digestOf, taskIdOf } from "../../libs/protocol/task-key.ts";
 import type { AgentSandbox, Occupant } from "./agent-sandbox.ts";
-import type { Death } from "./guest-link.ts";
+import { type Death, PULSE_MS } from "./guest-link.ts";
+import type { ModelCalls } from "./model-calls.ts";
+import { TurnClock } from "./turn-clock.ts";
 import type { TurnSlots } from "./turn-slots.ts";
 import type { Version } from "./version.ts";
 import type { Versions } from "./versions.ts";
 
-/** How long a sandbox has to end a turn that is out of time, and so keep its changes. */
+/** How long a sandbox has to end a turn that is interrupted, and so keep its changes. */
 const GRACE_MS = 3000;
 
 type CommandOf<Type> = Extract<TurnCommand, { type: Type }>;
+
+export interface TurnTools {
+  versions: Versions;
+  slots: TurnSlots;
+  models: ModelCalls;
+}
 
 /** Carries out the core's commands for one turn: finds it sandboxes and makes its requests. */
 export class RunningTurn implements Occupant {
   readonly #session: HeldSession;
   readonly #versions: Versions;
+  readonly #models: ModelCalls;
+  readonly #clock: TurnClock;
   readonly #task: Accepted;
   readonly #freeSlot: () => void;
   #wanted: CommandOf<"find-sandbox">;
@@ -32,12 +43,15 @@ export class RunningTurn implements Occupant {
   #number = 0;
   #leaving: AbortController | undefined;
   #left = false;
-  #deadline = Number.POSITIVE_INFINITY;
+  #linger: NodeJS.Timeout | undefined;
+  #interruption: { error: TaskError; pulsesLeft: number } | undefined;
   #requests: Map<number, () => void> | undefined;
 
-  constructor(session: HeldSession, versions: Versions, slots: TurnSlots, command: CommandOf<"find-sandbox">) {
+  constructor(session: HeldSession, { versions, slots, models }: TurnTools, command: CommandOf<"find-sandbox">) {
     this.#session = session;
     this.#versions = versions;
+    this.#models = models;
+    this.#clock = new TurnClock(command.ranMs);
     this.#task = command.task;
     this.#wanted = command;
     this.#freeSlot = slots.take(() => this.findSandbox(this.#wanted));
@@ -62,8 +76,26 @@ export class RunningTurn implements Occupant {
     const sandbox = this.#sandbox as AgentSandbox;
     const names = { address, sessionId: partsOf(address).sessionId, taskId: taskIdOf(address, this.#task.key) };
     this.#number = sandbox.run(this, { ...names, input: this.#input as Uint8Array, state, history });
-    this.#deadline = Math.min(this.#deadline, performance.now() + (this.#version as Version).agent.manifest.turnTimeMs);
+    this.#clock.start();
     return sandbox;
+  }
+
+  /** Its slot goes to another turn for good: one that it is waiting for may need it. */
+  pause(lingerMs: number): void {
+    this.#clock.stop();
+    this.#freeSlot();
+    clearTimeout(this.#linger);
+    this.#linger = setTimeout(() => this.#session.handle({ type: "lingered", now: Date.now() }), lingerMs);
+  }
+
+  resume(): void {
+    clearTimeout(this.#linger);
+    this.#clock.start();
+  }
+
+  interrupt(error: TaskError): void {
+    this.#interruption = { error, pulsesLeft: GRACE_MS / PULSE_MS };
+    this.#sandbox?.send({ type: "fail", turn: this.#number, error });
   }
 
   deliver(effect: number, part: ResponsePart): void {
@@ -74,10 +106,13 @@ export class RunningTurn implements Occupant {
     const headers: [string, string][] = keyed
       ? [...request.headers, ["idempotency-key", digestOf(`${this.#session.address} ${this.#task.key} ${effect}`)]]
       : request.headers;
-    const abort = (this.#version as Version).broker.send({ ...request, headers }, (part) => {
+    const onPart = (part: ResponsePart): void => {
       if (part.done) this.#requests?.delete(effect);
       this.#session.handle({ type: "response", effect, part });
-    });
+    };
+    const abort = isModelCall(request.url)
+      ? this.#models.send(this.#session, request, onPart)
+      : (this.#version as Version).broker.send({ ...request, headers }, onPart);
     this.#requests ??= new Map();
     this.#requests.set(effect, abort);
   }
@@ -91,6 +126,7 @@ export class RunningTurn implements Occupant {
     const { address, core } = this.#session;
     this.#left = true;
     this.#leaving?.abort();
+    clearTimeout(this.#linger);
     if (abandoned) this.#sandbox?.abandon(this.#number, address);
     else this.#sandbox?.finish(this.#number, address, core.stateBytes);
     if (this.#wanted.alone) this.#sandbox?.link.destroy();
@@ -103,21 +139,27 @@ export class RunningTurn implements Occupant {
 
   onMessage(message: TurnMessage): void {
     if (message.type === "end" && message.error) message.error = (this.#version as Version).stacks.map(message.error);
+    if (message.type === "waiting") message.ranMs = this.#clock.ranMs;
     this.#session.handle({ type: "guest", message });
   }
 
   onDeath(death: Death): void {
     this.#sandbox = undefined;
+    this.#clock.stop();
     this.#session.handle({ type: "sandbox-died", death: (this.#version as Version).explain(death) });
   }
 
   onPulse(): void {
-    const overdue = performance.now() - this.#deadline;
-    if (overdue < 0) return;
-    const message = `the turn ran for longer than the agent's limits.turnTime (${this.#version?.agent.manifest.turnTimeMs} ms)`;
-    const error: TaskError = { code: "limit_exceeded", name: "LimitError", message };
-    if (overdue < GRACE_MS) this.#sandbox?.send({ type: "fail", turn: this.#number, error });
-    else this.#session.handle({ type: "turn-failed", error });
+    const { turnTimeMs } = (this.#version as Version).agent.manifest;
+    if (this.#interruption) {
+      if (--this.#interruption.pulsesLeft > 0) return;
+      // Code that does not yield can only be stopped with its sandbox. Its neighbours are replayed.
+      this.#sandbox?.link.destroy();
+      this.#session.handle({ type: "turn-failed", error: this.#interruption.error });
+    } else if (this.#clock.ranMs >= turnTimeMs) {
+      const message = `the turn ran for longer than the agent's limits.turnTime (${turnTimeMs} ms)`;
+      this.#session.handle({ type: "interrupt", error: { code: "limit_exceeded", name: "LimitError", message } });
+    }
   }
 
   async #prepare(): Promise<void> {
@@ -130,7 +172,7 @@ export class RunningTurn implements Occupant {
       version.users++;
       this.#version = version;
     }
-    const { agent, isIdempotent } = this.#version;
+    const { agent, rules } = this.#version;
     const sandbox = await this.#takeSandbox(this.#version);
     if (this.#left) {
       if (this.#wanted.alone) sandbox.link.destroy();
@@ -138,7 +180,7 @@ export class RunningTurn implements Occupant {
     }
     if (sandbox.isDead) throw new DormouseError("unavailable", "the sandbox died before the turn began");
     this.#sandbox = sandbox;
-    this.#session.handle({ type: "sandbox-ready", version: agent.version, isIdempotent });
+    this.#session.handle({ type: "sandbox-ready", version: agent.version, rules });
   }
 
   #takeSandbox(version: Version): AgentSandbox | Promise<AgentSandbox> {

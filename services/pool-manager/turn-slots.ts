@@ -20,7 +20,10 @@ export class TurnSlots {
     } else {
       this.#waiting.add(start);
     }
+    let freed = false;
     return () => {
+      if (freed) return;
+      freed = true;
       if (this.#waiting.delete(start)) return;
       const [next] = this.#waiting;
       if (!next) this.running--;

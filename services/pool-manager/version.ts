@@ -6,7 +6,7 @@ import type { Config } from "../../libs/platform/config.ts";
 import type { Bundle, TaskError } from "../../libs/protocol/api.ts";
 import type { AgentVersion } from "../../libs/protocol/manifest.ts";
 import type { WarmPool } from "../../libs/sandbox/pool.ts";
-import type { SandboxDeath } from "../../libs/session/messages.ts";
+import type { SandboxDeath, TurnRules } from "../../libs/session/messages.ts";
 import { AgentSandbox } from "./agent-sandbox.ts";
 import type { Death, GuestLink } from "./guest-link.ts";
 import { StackMapper } from "./source-map.ts";
@@ -16,12 +16,16 @@ const SHARED_BLOCKED_MS = 5000;
 /** Decoded state takes several times the memory of its encoding, and turns need room too. */
 const CACHE_SHARE_OF_MEMORY = 1 / 8;
 
+/** An agent can lower the fleet's budget and not raise it. Neither 0 nor nothing is a budget. */
+const tighter = (own: number | undefined, fleet: number): number =>
+  Math.min(own || Number.POSITIVE_INFINITY, fleet || Number.POSITIVE_INFINITY);
+
 /** An agent's version on this node: its code, its way out, and its sandboxes. */
 export class Version {
   readonly agent: AgentVersion;
   readonly broker: Broker;
   readonly stacks: StackMapper;
-  readonly isIdempotent: (method: string, url: string) => boolean;
+  readonly rules: TurnRules;
   /** Turns that are using it or about to. */
   users = 0;
   lastUsedAt = performance.now();
@@ -37,7 +41,13 @@ export class Version {
     this.broker = new Broker(parseEgress(agent.manifest.egress), config.limits);
     this.stacks = new StackMapper(bundle.source_map);
     const matches = parseRoutes(agent.manifest.idempotent);
-    this.isIdempotent = (method, url) => matches(method, new URL(url));
+    const { calls, taskTokens, sessionTokens } = agent.manifest;
+    this.rules = {
+      isIdempotent: (method, url) => matches(method, new URL(url)),
+      calls,
+      taskTokens: tighter(taskTokens, config.budgets.taskTokens),
+      sessionTokens: tighter(sessionTokens, config.budgets.sessionTokens),
+    };
     this.#code = bundle.code;
     this.#pool = pool;
     this.#config = config;

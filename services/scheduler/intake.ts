@@ -6,6 +6,7 @@ import { type Address, agentPathOf } from "../../libs/protocol/address.ts";
 import { type Refusal, refusalOf } from "../../libs/protocol/errors.ts";
 import type { Task } from "../../libs/protocol/fleet.ts";
 import type { Limits } from "../../libs/protocol/limits.ts";
+import type { AgentVersion } from "../../libs/protocol/manifest.ts";
 import type { BlobStore } from "../../libs/protocol/store.ts";
 import { publicSubjects } from "../../libs/protocol/subjects.ts";
 import { readTask, type Sender } from "./task-message.ts";
@@ -25,6 +26,13 @@ export interface IntakeOptions {
   store: BlobStore;
   onTask(delivery: Delivery, task: Task): void;
   onRefusal(delivery: Delivery, refusal: Refusal): void;
+}
+
+/** A task with no policy of its own has its agent's. */
+function withBusyPolicy(task: Task, { manifest: { busy } }: AgentVersion): Task {
+  const { purpose } = task;
+  if (busy === "queue" || (purpose && purpose.kind !== "task")) return task;
+  return { ...task, purpose: { kind: "task", caller: purpose?.caller, busy: purpose?.busy ?? busy } };
 }
 
 /** Turns a partition's messages into tasks for known agents, keeping their order when one needs the store. */
@@ -54,8 +62,8 @@ export class Intake {
       onRefusal(delivery, refusalOf(error));
       return;
     }
-    if (this.#backlog.length === 0 && !needsBlob(task.input) && agents.peek(agentPathOf(address)))
-      onTask(delivery, task);
+    const agent = this.#backlog.length === 0 && !needsBlob(task.input) && agents.peek(agentPathOf(address));
+    if (agent) onTask(delivery, withBusyPolicy(task, agent));
     else if (this.#backlog.push({ delivery, task }) === 1) void this.#work(this.#backlog);
   }
 
@@ -70,9 +78,9 @@ export class Intake {
     for (let next = backlog[0]; next && isCurrent(); next = backlog[0]) {
       const { delivery, task } = next;
       try {
-        await retry(() => agents.get(agentPathOf(delivery.address)), isCurrent);
+        const agent = await retry(() => agents.get(agentPathOf(delivery.address)), isCurrent);
         if (needsBlob(task.input)) task.input = await putBlob(store, delivery.address, task.input);
-        if (isCurrent()) onTask(delivery, task);
+        if (isCurrent()) onTask(delivery, withBusyPolicy(task, agent));
       } catch (error) {
         if (isCurrent()) onRefusal(delivery, refusalOf(error));
       }

@@ -6,7 +6,7 @@ import { watchNodes } from "./node-watch.ts";
 import { Partition, type Shared } from "./partition.ts";
 import { Settlement } from "./settlement.ts";
 
-const RECOVERY_MS = 500;
+const RECOVERY_MS = 250;
 
 export async function start(context: ServiceContext): Promise<RunningService> {
   const { config, log, bus, store } = context;

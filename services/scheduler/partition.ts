@@ -1,15 +1,19 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { isUnavailable } from "../../libs/bus/retry.ts";
 import type { AgentDirectory } from "../../libs/journal/agents.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
 import { Dispatcher, type DispatcherEvent } from "../../libs/policy/dispatcher.ts";
 import type { Liveness } from "../../libs/policy/liveness.ts";
 import type { Dispatch, DispatchAnswer, NodeApi, Task } from "../../libs/protocol/fleet.ts";
+import { DUE_PER_SURVEY } from "../../libs/protocol/store.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
 import { type Delivery, Intake } from "./intake.ts";
 import type { Settlement } from "./settlement.ts";
 import { TaskFeed } from "./task-feed.ts";
 
 const RETRY_MS = 50;
+const PACE_MS = 10;
+const MAX_PACE_MS = 250;
 
 /** What a scheduler's partitions share. */
 export interface Shared extends ServiceContext {
@@ -63,7 +67,7 @@ export class Partition {
     this.#feed.stop();
   }
 
-  /** Voids lost nodes' locks, and wakes the sessions that have unfinished tasks and no node. */
+  /** Voids lost nodes' locks, and wakes the sessions that have unfinished tasks and no node, or something due. */
   async recover(): Promise<void> {
     if (this.#recovering) return;
     this.#recovering = true;
@@ -71,11 +75,14 @@ export class Partition {
     const partition = this.#partition;
     try {
       for (let more = true; more && !this.#stopped; ) {
-        const { holders, unplaced } = await store.survey({ partition });
-        for (const address of unplaced) this.#handle({ type: "wake", address });
+        const { holders, unplaced, due } = await store.survey({ partition });
+        for (const address of [...unplaced, ...due]) this.#handle({ type: "wake", address });
         const lost = holders.filter((node) => nodes.isLost(node));
         const left = await Promise.all(lost.map((node) => store.evict({ partition, lease: this.#lease, node })));
-        more = left.some((count) => count >= 0);
+        more = left.some((count) => count >= 0) || (due.length >= DUE_PER_SURVEY && nodes.ready.length > 0);
+        // Thousands of timers can fall due together, and are woken at the pace at which nodes answer.
+        for (let waited = 0; more && this.#dispatcher.size > DUE_PER_SURVEY && waited < MAX_PACE_MS; waited += PACE_MS)
+          await sleep(PACE_MS);
       }
     } catch (err) {
       if (!isUnavailable(err)) log.error({ err, partition }, "recovery failed");

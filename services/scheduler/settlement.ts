@@ -6,6 +6,7 @@ import type { Refusal } from "../../libs/protocol/errors.ts";
 import { isRefusal, type Notice, type Verdict } from "../../libs/protocol/fleet.ts";
 import { publicSubjects, subjects } from "../../libs/protocol/subjects.ts";
 import { type TaskKey, taskIdOf } from "../../libs/protocol/task-key.ts";
+import { hasEnded } from "../../libs/protocol/task-status.ts";
 import { receiptOf } from "../../libs/session/public.ts";
 import type { Delivery } from "./intake.ts";
 
@@ -30,7 +31,7 @@ export class Settlement {
     const { message, address, sender } = delivery;
     const key = sender.key as TaskKey;
     if (sender.gateway) {
-      const hasResult = waits && !isRefusal(verdict) && (verdict.status === "completed" || verdict.status === "failed");
+      const hasResult = waits && !isRefusal(verdict) && hasEnded(verdict);
       const notice: Notice = { ticket: sender.gateway.ticket, key, verdict };
       if (!hasResult) this.#bus.send(subjects.gateway(sender.gateway.gateway), notice);
       message.ack();

@@ -1,15 +1,18 @@
 import { z } from "zod";
-import { type Address, checkAddress, partitionOf } from "../../libs/protocol/address.ts";
+import { type Address, checkAddress, partitionOf, tenantOf } from "../../libs/protocol/address.ts";
 import { decode } from "../../libs/protocol/codec.ts";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import type { GatewayTask, Task, Waiter } from "../../libs/protocol/fleet.ts";
 import { assertWithin, type Limits } from "../../libs/protocol/limits.ts";
-import { BLOB_ID, isBlob, type Payload } from "../../libs/protocol/payload.ts";
+import { BLOB_ID, isBlob, NO_INPUT, type Payload } from "../../libs/protocol/payload.ts";
+import type { Purpose } from "../../libs/protocol/records.ts";
 import { parse } from "../../libs/protocol/schema-issues.ts";
+import { busyPolicy, label, purpose } from "../../libs/protocol/schemas.ts";
 import { FORMAT_VERSION, SUBJECT_TOKEN } from "../../libs/protocol/subjects.ts";
 import {
   digestOf,
   MAX_IDEMPOTENCY_KEY_LENGTH,
+  splitTaskId,
   TASK_KEY,
   type TaskKey,
   taskKeyFor,
@@ -30,6 +33,7 @@ const gatewayTask: z.ZodType<GatewayTask> = z.tuple([
   token,
   z.int(),
   z.boolean(),
+  purpose.nullable(),
 ]);
 
 const publishedTask = z.strictObject({
@@ -39,6 +43,9 @@ const publishedTask = z.strictObject({
   idempotency_key: z.string().min(1).max(MAX_IDEMPOTENCY_KEY_LENGTH).optional(),
   traceparent: z.string().optional(),
   receipt: token.optional(),
+  busy: busyPolicy.optional(),
+  signal: label.optional(),
+  cancel: z.string().optional(),
 });
 
 /** Who hears what became of a message. Filled in as far as the message could be read. */
@@ -88,18 +95,37 @@ function decodeEither(data: Uint8Array, sender: Sender): unknown {
   }
 }
 
-const inputHashOf = (input: Payload): string => (isBlob(input) ? input.id : digestOf(input));
+function inputHashOf(input: Payload, purpose: Purpose | undefined): string {
+  const hash = isBlob(input) ? input.id : digestOf(input);
+  return purpose?.kind === "signal" ? digestOf(`${purpose.name} ${hash}`) : hash;
+}
 
 function fromGateway(message: unknown, sender: Sender): Task {
-  const [, key, trace, input, gateway, ticket, waits] = parse(gatewayTask, message, "task");
+  const [, key, trace, input, gateway, ticket, waits, given] = parse(gatewayTask, message, "task");
   sender.key = key;
   sender.gateway = { gateway, ticket };
-  return { key, trace, input, inputHash: inputHashOf(input), waiter: waits ? sender.gateway : undefined };
+  const purpose = given ?? undefined;
+  return {
+    key,
+    trace,
+    input,
+    purpose,
+    inputHash: inputHashOf(input, purpose),
+    waiter: waits ? sender.gateway : undefined,
+  };
 }
 
 function fromProgram(message: unknown, { address, identify }: RawTask, sender: Sender, limits: Limits): Task {
   sender.receipt = token.safeParse((message as { receipt?: unknown } | null)?.receipt).data;
   const fields = parse(publishedTask, message, "task");
+  const trace = traceIdFrom(fields.traceparent);
+  if (fields.cancel !== undefined) {
+    const target = splitTaskId(tenantOf(address), fields.cancel);
+    if (target?.address !== address)
+      throw new DormouseError("invalid_request", "task.cancel: expected the id of one of this session's tasks");
+    sender.key = target.key;
+    return { key: target.key, trace, input: NO_INPUT, inputHash: "", purpose: { kind: "cancel" }, json: sender.json };
+  }
   const { id, storedAt } = identify();
   const key = fields.idempotency_key ? taskKeyFor(address, fields.idempotency_key) : taskKeyFor(address, id, storedAt);
   sender.key = key;
@@ -107,5 +133,9 @@ function fromProgram(message: unknown, { address, identify }: RawTask, sender: S
     throw new DormouseError("invalid_request", "the task needs one of input and input_blob");
   }
   const input = fields.input_blob ?? encodeInput(fields.input, limits);
-  return { key, trace: traceIdFrom(fields.traceparent), input, inputHash: inputHashOf(input), json: sender.json };
+  const { signal, busy } = fields;
+  const purpose: Purpose | undefined = signal
+    ? { kind: "signal", name: signal, sender: "nats" }
+    : busy && { kind: "task", busy };
+  return { key, trace, input, purpose, inputHash: inputHashOf(input, purpose), json: sender.json };
 }

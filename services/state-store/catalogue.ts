@@ -47,7 +47,7 @@ export function catalogue(scripts: Scripts): Catalogue {
       if (!info?.unfinished) return info;
       throw new DormouseError(
         "session_busy",
-        `the session has ${info.unfinished} unfinished tasks: delete it once they end`,
+        `the session has ${info.unfinished} unfinished tasks: cancel them, or delete it once they end`,
       );
     },
   };

@@ -1,4 +1,4 @@
-import { blobsIn, endOf, taskKeysIn } from "../../libs/journal/packing.ts";
+import { blobsIn, endOf, taskKeysIn, tokensIn } from "../../libs/journal/packing.ts";
 import { partitionOf, partsOf } from "../../libs/protocol/address.ts";
 import { isBlob } from "../../libs/protocol/payload.ts";
 import type { Entry } from "../../libs/protocol/records.ts";
@@ -47,6 +47,9 @@ export class GroupCommit {
       blobs: blobsIn(entry),
       outbox: entry.records.some(leavesByOutbox),
       unfinished: request.unfinished,
+      busy: request.unfinished > 0 && !request.asleep,
+      wakeAt: request.wakeAt,
+      tokens: tokensIn(entry),
       newest: request.newestStamp,
       release: request.release,
       sessionId: request.first && attach(Buffer.from(partsOf(address).sessionId)),

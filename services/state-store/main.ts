@@ -3,12 +3,15 @@ import { StreamWriter } from "../../libs/bus/stream-writer.ts";
 import { keepStreams } from "../../libs/bus/streams.ts";
 import { HeldSessions } from "../../libs/journal/held-sessions.ts";
 import type { SessionStore } from "../../libs/journal/load.ts";
+import { Submissions } from "../../libs/journal/submissions.ts";
 import { connectRedis, watchWatermark } from "../../libs/platform/redis.ts";
 import type { RunningService, ServiceContext } from "../../libs/platform/service.ts";
 import type { StoreApi } from "../../libs/protocol/store.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
 import { catalogue } from "./catalogue.ts";
+import { Courier } from "./courier.ts";
 import { fixPartitions } from "./fleet-record.ts";
+import { metering } from "./metering.ts";
 import { openStorage } from "./object-storage.ts";
 import { Outbox } from "./outbox.ts";
 import { servePublicBlobs } from "./public-blobs.ts";
@@ -26,20 +29,23 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
 
   const scripts = new Scripts(redis, partitions);
   const isFull = await watchWatermark(redis, config.redisWatermark);
-  const outbox = new Outbox(scripts, new StreamWriter(bus), log);
+  const blobs = redisBlobs(scripts, isFull);
+  const submissions = new Submissions(bus);
+  submissions.partitions = partitions;
+  const outbox = new Outbox(scripts, new StreamWriter(bus), new Courier(submissions, blobs), log);
   let commits = 0;
   const journal = redisJournal(scripts, (address, entry, packed) => {
     commits++;
     bus.publish(subjects.commits(address), packed);
     outbox.publish(address, entry);
   });
-  const blobs = redisBlobs(scripts, isFull);
   const sessionStore: SessionStore = { ...journal, ...blobs };
   const nodeless = new HeldSessions({ holder: bus.id, store: sessionStore, limits, log });
 
   const api: StoreApi = {
     ...sessionStore,
     ...catalogue(scripts),
+    ...metering(scripts),
     ...registry(scripts, blobs, storage, (agent) => bus.send(subjects.deploys, agent)),
     fleet: async () => ({ partitions }),
     dispatch: (dispatch) => nodeless.dispatch(dispatch),

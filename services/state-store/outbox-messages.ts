@@ -9,12 +9,14 @@ import { decodeValue } from "../../libs/state/value.ts";
 const SUBJECTS: Partial<Record<StoredRecord["type"], (address: Address) => string>> = {
   ended: publicSubjects.results,
   emitted: publicSubjects.events,
+  paused: publicSubjects.events,
+  marked: publicSubjects.events,
   restarted: publicSubjects.events,
   woke: publicSubjects.lifecycle,
   hibernated: publicSubjects.lifecycle,
 };
 
-export const leavesByOutbox = ({ type }: StoredRecord): boolean => type in SUBJECTS;
+export const leavesByOutbox = ({ type }: StoredRecord): boolean => type in SUBJECTS || type === "posted";
 
 /** A large value stays where it is: the message names the blob. */
 function field(name: string, payload: Payload | undefined): object {

@@ -4,8 +4,11 @@ import { isUnavailable } from "../../libs/bus/retry.ts";
 import type { StreamWriter } from "../../libs/bus/stream-writer.ts";
 import { endOf, unpackEntry } from "../../libs/journal/packing.ts";
 import { type Address, partitionOf } from "../../libs/protocol/address.ts";
-import type { Entry } from "../../libs/protocol/records.ts";
+import { messageOf } from "../../libs/protocol/errors.ts";
+import type { Payload } from "../../libs/protocol/payload.ts";
+import type { Entry, Posted } from "../../libs/protocol/records.ts";
 import { listIn } from "../../libs/session/replay.ts";
+import type { Courier } from "./courier.ts";
 import { outboxMessageOf } from "./outbox-messages.ts";
 import type { Scripts } from "./scripts.ts";
 
@@ -18,26 +21,30 @@ const MAX_UNACKNOWLEDGED = 20_000;
 const MAX_CLEARED_AT_ONCE = 2000;
 
 /**
- * Carries results and events from the journal to the streams. A commit leaves a pointer to itself in the outbox, which
- * is cleared when JetStream has its messages. Whatever a crash or an outage leaves there, any state-store sweeps up.
+ * Carries results and events from the journal to the streams, and agents' messages to other sessions. A commit leaves a pointer to itself in the outbox, which
+ * is cleared when all of them have arrived. Whatever a crash or an outage leaves there, any state-store sweeps up.
  */
 export class Outbox {
   readonly #scripts: Scripts;
   readonly #writer: StreamWriter;
+  readonly #courier: Courier;
+  /** Messages to sessions that are waiting for their receipts, which can take longer than a sweep allows. */
+  readonly #posting = new Map<string, Promise<void>>();
   readonly #log: Logger;
   #published = new Map<number, string[]>();
   #stopped = false;
   readonly #running: Promise<void>;
 
-  constructor(scripts: Scripts, writer: StreamWriter, log: Logger) {
+  constructor(scripts: Scripts, writer: StreamWriter, courier: Courier, log: Logger) {
     this.#scripts = scripts;
     this.#writer = writer;
+    this.#courier = courier;
     this.#log = log;
     this.#running = this.#run();
   }
 
   publish(address: Address, entry: Entry, onFinished?: (published: boolean) => void): void {
-    if (this.#writer.unacknowledged > MAX_UNACKNOWLEDGED) {
+    if (this.#writer.unacknowledged + this.#posting.size > MAX_UNACKNOWLEDGED) {
       onFinished?.(false);
       return;
     }
@@ -51,6 +58,13 @@ export class Outbox {
     };
     for (const [index, record] of entry.records.entries()) {
       const position = entry.after + index + 1;
+      if (record.type === "posted") {
+        waiting++;
+        this.#post(`${address} ${position}`, address, record).then(
+          () => done(undefined),
+          (error) => done(messageOf(error)),
+        );
+      }
       const message = outboxMessageOf(address, position, entry.at, record);
       if (!message) continue;
       waiting++;
@@ -61,6 +75,13 @@ export class Outbox {
   async stop(): Promise<void> {
     this.#stopped = true;
     await this.#running;
+  }
+
+  #post(id: string, address: Address, record: Posted<Payload>): Promise<void> {
+    const posting =
+      this.#posting.get(id) ?? this.#courier.deliver(address, record).finally(() => this.#posting.delete(id));
+    this.#posting.set(id, posting);
+    return posting;
   }
 
   #markPublished(address: Address, end: number): void {
@@ -106,10 +127,13 @@ export class Outbox {
     while (!this.#stopped) {
       const items = await this.#scripts.onPartition<Buffer[]>("outbox", partition, LEFT_BEHIND_MS);
       if (items.length === 0) return;
-      for (const item of items) {
+      const attempts = items.map((item) => {
         const [address, end] = item.toString().split(" ") as [Address, string];
-        if (!(await this.#publishAgain(address, Number(end)))) return;
-      }
+        return this.#publishAgain(address, Number(end));
+      });
+      // One recipient that is slow to answer must not hold up the rest.
+      const outcomes = await Promise.race([Promise.all(attempts), sleep(LEFT_BEHIND_MS, [false])]);
+      if (outcomes.includes(false)) return;
     }
   }
 

@@ -1,6 +1,6 @@
 import { errorOf } from "../../libs/protocol/errors.ts";
 import type { BlobStore } from "../../libs/protocol/store.ts";
-import { STORE_FULL } from "../../libs/session/admission.ts";
+import { STORE_FULL } from "../../libs/session/inbox.ts";
 import { asBuffer, type Scripts } from "./scripts.ts";
 
 export function redisBlobs(scripts: Scripts, isFull: () => boolean): BlobStore {

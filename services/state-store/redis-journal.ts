@@ -2,7 +2,7 @@ import { latestRecordOf, unpackEntry } from "../../libs/journal/packing.ts";
 import type { Address } from "../../libs/protocol/address.ts";
 import { encode } from "../../libs/protocol/codec.ts";
 import type { Entry } from "../../libs/protocol/records.ts";
-import type { FoundTask, JournalStore } from "../../libs/protocol/store.ts";
+import { DUE_PER_SURVEY, type FoundTask, type JournalStore } from "../../libs/protocol/store.ts";
 import type { TaskKey } from "../../libs/protocol/task-key.ts";
 import { GroupCommit } from "./group-commit.ts";
 import { type ImageReply, imageOf } from "./replies.ts";
@@ -56,8 +56,12 @@ export function redisJournal(scripts: Scripts, onCommitted: OnCommitted): Journa
     },
 
     async survey({ partition }) {
-      const [holders, unplaced] = await scripts.onPartition<[Buffer[], Buffer[]]>("survey", partition);
-      return { holders: holders.map(String), unplaced: unplaced.map(String) };
+      const [holders, unplaced, due] = await scripts.onPartition<[Buffer[], Buffer[], Buffer[]]>(
+        "survey",
+        partition,
+        DUE_PER_SURVEY,
+      );
+      return { holders: holders.map(String), unplaced: unplaced.map(String), due: due.map(String) };
     },
 
     evict: ({ partition, lease, node }) => scripts.onPartition("evict", partition, lease, node),

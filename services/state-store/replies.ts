@@ -12,11 +12,12 @@ export function imageOf([origin, head, [data, id, size], entries]: ImageReply): 
   return { origin, head, entries, snapshot: id ? { id: id.toString(), size: numberOf(size) } : (data ?? undefined) };
 }
 
-export const infoOf = ([created, updated, epoch, head, unfinished, holder]: InfoReply): SessionInfo => ({
+export const infoOf = ([created, updated, epoch, head, unfinished, holder, busy]: InfoReply): SessionInfo => ({
   createdAt: numberOf(created),
   updatedAt: numberOf(updated),
   epoch: numberOf(epoch),
   head: numberOf(head),
   unfinished: numberOf(unfinished),
+  busy: numberOf(busy) === 1,
   holder: holder?.toString(),
 });

@@ -16,6 +16,7 @@ const NAMES = [
   "get-chunk",
   "drop-upload",
   "outbox",
+  "tokens",
   "register",
 ] as const;
 

@@ -35,7 +35,8 @@ test("the seeds reach every fault and every hard case", () => {
 
 const openGate = (release) => release();
 const loseState = function () {
-  return { position: this.position, state: [], inbox: [...this.inbox.values()], requests: this.requests.entries };
+  const rest = { requests: this.requests.entries, signals: [], schedules: [], tokens: 0 };
+  return { position: this.position, state: [], inbox: [...this.inbox.values()], ...rest };
 };
 
 test.each([

@@ -16,6 +16,17 @@ export async function until(check, what = String(check), timeoutMs = 30_000) {
   throw new Error(`gave up waiting for ${what}`);
 }
 
+/** A developer's own keys must not reach a test, and a test that forgets its provider's URL must not reach a real one. */
+const NO_REAL_PROVIDERS = {
+  OPENAI_API_KEY: "",
+  OPENAI_BASE_URL: "unset",
+  ANTHROPIC_API_KEY: "",
+  ANTHROPIC_BASE_URL: "unset",
+  DORMOUSE_MODELS_PROVIDERS: "",
+  DORMOUSE_MODELS_ALIASES: "",
+  DORMOUSE_MODELS_DEFAULT: "",
+};
+
 /** A real fleet in a temporary folder. Takes LocalFleet's options; nothing restarts by itself unless they say so. */
 export async function startFleet(options = {}) {
   const folder = await mkdtemp(join(tmpdir(), "dormouse-test-"));
@@ -25,7 +36,7 @@ export async function startFleet(options = {}) {
     restart: false,
     onLog: (name, line) => logs.push({ name, ...parseLogLine(line) }),
     ...options,
-    env: { DORMOUSE_CONFIG: "none", ...options.env },
+    env: { DORMOUSE_CONFIG: "none", ...NO_REAL_PROVIDERS, ...options.env },
   }).catch(async (error) => {
     await rm(folder, { recursive: true, force: true });
     throw error;

@@ -2,6 +2,8 @@ import { DEFAULT_LIMITS } from "../../libs/protocol/limits.ts";
 import { Fold } from "../../libs/session/fold.ts";
 import { Session } from "../../libs/session/session.ts";
 
+const ADDRESS = "acme.support.czE";
+
 export const bytes = (text) => Buffer.from(text);
 export const keyOf = (name, stamp = 0) => name.padEnd(22, "_") + stamp.toString(36);
 export const task = (name, { stamp = 0, ...fields } = {}) => ({
@@ -25,7 +27,7 @@ export class ScriptedSession {
     const fold = Fold.empty(0);
     for (const record of journal) fold.apply(record);
     const node = nodeless ? undefined : "node";
-    this.core = new Session({ fold, newestStamp, limits: { ...DEFAULT_LIMITS, ...limits }, node });
+    this.core = new Session({ address: ADDRESS, fold, newestStamp, limits: { ...DEFAULT_LIMITS, ...limits }, node });
   }
 
   handle(event) {
@@ -44,8 +46,8 @@ export class ScriptedSession {
   /** Gives a list that the answer is added to. */
   dispatch(tasks, fields = {}) {
     const answers = [];
-    const dispatch = { address: "acme.support.czE", lease: 1, id: ++this.#dispatches, tasks, ...fields };
-    this.handle({ type: "dispatch", dispatch, caller: (answer) => answers.push(answer) });
+    const dispatch = { address: ADDRESS, lease: 1, id: ++this.#dispatches, tasks, ...fields };
+    this.handle({ type: "dispatch", dispatch, caller: (answer) => answers.push(answer), now: 0 });
     return answers;
   }
 
@@ -63,7 +65,9 @@ export class ScriptedSession {
   }
 
   sandboxReady(version = "v1") {
-    return this.handle({ type: "sandbox-ready", version, isIdempotent: (_, url) => url.endsWith("/model") });
+    const budgets = { taskTokens: Number.POSITIVE_INFINITY, sessionTokens: Number.POSITIVE_INFINITY };
+    const rules = { isIdempotent: (_, url) => url.endsWith("/model"), calls: ["helper"], ...budgets };
+    return this.handle({ type: "sandbox-ready", version, rules });
   }
 
   say(message) {

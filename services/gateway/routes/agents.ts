@@ -3,14 +3,17 @@ import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { retry, within } from "../../../libs/bus/retry.ts";
 import { putBlob } from "../../../libs/journal/blobs.ts";
+import { addressOf } from "../../../libs/protocol/address.ts";
 import type { AgentBody, Page } from "../../../libs/protocol/api.ts";
+import { firstRunOf } from "../../../libs/protocol/cron.ts";
 import type { NodeApi } from "../../../libs/protocol/fleet.ts";
-import type { AgentVersion } from "../../../libs/protocol/manifest.ts";
+import type { AgentVersion, DeclaredCron } from "../../../libs/protocol/manifest.ts";
 import { parse } from "../../../libs/protocol/schema-issues.ts";
 import type { StoreApi } from "../../../libs/protocol/store.ts";
 import { subjects } from "../../../libs/protocol/subjects.ts";
 import type { Gateway } from "../gateway.ts";
 import { cursorAfter, pageQuery } from "../requests.ts";
+import { Tasks } from "../tasks.ts";
 
 const VERSION_LENGTH = 32;
 /** For one upload to S3, or for a sandbox to start and evaluate the bundle. */
@@ -29,9 +32,22 @@ const bodyOf = ({ manifest, version, deployedAt }: AgentVersion): AgentBody => (
   deployed_at: new Date(deployedAt).toISOString(),
 });
 
-export function agentRoutes(app: FastifyInstance, { config, store, calls }: Gateway): void {
+export function agentRoutes(app: FastifyInstance, gateway: Gateway): void {
+  const { config, store, calls } = gateway;
+  const tasks = new Tasks(gateway);
   const slowStore = calls.to<StoreApi>(subjects.store, "state-store", SLOW_CALL_MS);
   const anyNode = calls.to<NodeApi>(subjects.anyNode, "pool-manager", SLOW_CALL_MS);
+
+  /** A cron is a schedule of its session, which drops it by itself once the agent no longer declares it. */
+  function declare(tenant: string, agent: string, { name, session, input, ...cron }: DeclaredCron): Promise<unknown> {
+    return tasks.send({
+      address: addressOf({ tenant, agent, sessionId: session }, config.limits),
+      input: JSON.parse(input),
+      purpose: { kind: "schedule", name, at: firstRunOf(cron, Date.now()), cron },
+      idempotencyKey: undefined,
+      traceparent: undefined,
+    });
+  }
 
   app.post("/v1/agents", { bodyLimit: config.limits.bundleBytes }, async ({ tenant, body }): Promise<AgentBody> => {
     const bundle = Buffer.from(JSON.stringify(parse(bundleBody, body, "body")));
@@ -39,7 +55,9 @@ export function agentRoutes(app: FastifyInstance, { config, store, calls }: Gate
     const upload = await putBlob(store, tenant, bundle);
     await retry(() => slowStore.storeBundle({ ...name, upload }), within(PATIENCE_MS));
     const manifest = await retry(() => anyNode.inspect(name), within(PATIENCE_MS));
-    return bodyOf(await store.register({ ...name, manifest }));
+    const agent = await store.register({ ...name, manifest });
+    await Promise.all(manifest.crons.map((cron) => declare(tenant, manifest.name, cron)));
+    return bodyOf(agent);
   });
 
   app.get("/v1/agents", async ({ tenant, query }): Promise<Page<AgentBody>> => {

@@ -3,7 +3,7 @@ import type { FastifyInstance } from "fastify";
 import { z } from "zod";
 import { loadFold } from "../../../libs/journal/load.ts";
 import { type Address, addressOf, agentPathOf, partsOf } from "../../../libs/protocol/address.ts";
-import type { Page, SessionSummary } from "../../../libs/protocol/api.ts";
+import type { Page, SessionBody, SessionSummary } from "../../../libs/protocol/api.ts";
 import { DormouseError } from "../../../libs/protocol/errors.ts";
 import type { NodeApi } from "../../../libs/protocol/fleet.ts";
 import { parse } from "../../../libs/protocol/schema-issues.ts";
@@ -55,9 +55,15 @@ export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
   app.get(SESSION_PATH, async (request, reply) => {
     const address = addressIn(request, gateway);
     const { info, image } = await orNotFound(address, await store.open({ address }));
-    const { state } = await loadFold(store, address, image);
+    const fold = await loadFold(store, address, image);
+    const schedules = [...fold.schedules.values()].map(({ name, at, cron }) => ({
+      name,
+      next_run_at: new Date(at).toISOString(),
+      cron: cron?.expression,
+    }));
+    const body: Omit<SessionBody, "state"> = { ...summaryAt(address, info), tokens: fold.tokens, schedules };
     reply.type("application/json");
-    return withField(summaryAt(address, info), "state", jsonTextOf(StoredState.load([...state]).value));
+    return withField(body, "state", jsonTextOf(StoredState.load([...fold.state]).value));
   });
 
   app.delete(SESSION_PATH, async (request, reply) => {
@@ -77,14 +83,14 @@ export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
     const signal = whileWanted(reply, gateway, waitIn(request, HIBERNATE_WAIT_MS));
     const describe = async (): Promise<SessionInfo> => orNotFound(address, await store.describe({ address }));
     let info = await describe();
-    while (info.holder || info.unfinished > 0) {
+    while (info.holder || info.busy) {
       const { holder, epoch } = info;
       const asked = holder ? nodeOf(holder).hibernate({ address }) : sleep(RECHECK_MS);
       await asked.catch(() => sleep(RECHECK_MS));
       info = await describe();
       // It slept, and a later task has woken it again already.
       if (holder && info.holder === holder && info.epoch > epoch) break;
-      if (signal.aborted && (info.holder || info.unfinished > 0)) return reply.code(202).send(summaryAt(address, info));
+      if (signal.aborted && (info.holder || info.busy)) return reply.code(202).send(summaryAt(address, info));
     }
     return summaryAt(address, info);
   });

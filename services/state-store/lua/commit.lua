@@ -1,6 +1,7 @@
 -- Appends to many sessions' journals. ARGV[1] is a JSON list of commits; their bytes follow, named by index.
 -- Gives 1 for each that is committed, 0 for each that is fenced, or the text of an error.
 local SNAPSHOT_GRACE_SECONDS = 60
+local TOKENS_KEPT_SECONDS = 2 * 86400
 local now = nowMs()
 
 local function keepBlob(address, id)
@@ -49,6 +50,11 @@ local function apply(c)
     for _, task in ipairs(c.tasks) do redis.call('HSET', tasksKey(address), task, c.head) end
     for _, id in ipairs(c.blobs) do keepBlob(address, id) end
     if c.outbox then redis.call('ZADD', outboxKey, now, address .. ' ' .. c.head) end
+    if c.tokens > 0 then
+      local key = tokensKey(string.match(address, '^[^.]*'), now)
+      redis.call('INCRBY', key, c.tokens)
+      redis.call('EXPIRE', key, TOKENS_KEPT_SECONDS)
+    end
     if c.snapshot then replaceSnapshot(address, c.snapshot) end
     if c.sessionId and redis.call('HSETNX', key, 'created', now) == 1 then
       redis.call('ZADD', sessionsKey(address), 0, ARGV[c.sessionId])
@@ -56,8 +62,14 @@ local function apply(c)
   end
   -- `sessionId` comes with the first commit under a lock.
   if c.sessionId then redis.call('SREM', unplacedKey, address) end
-  if c.release then releaseLock(address, c.node, c.unfinished) end
-  redis.call('HSET', key, 'head', c.head, 'unfinished', c.unfinished, 'newest', c.newest, 'updated', now)
+  if c.wakeAt == 0 then
+    redis.call('ZREM', timersKey, address)
+  elseif c.wakeAt then
+    redis.call('ZADD', timersKey, c.wakeAt, address)
+  end
+  if c.release then releaseLock(address, c.node, c.busy) end
+  redis.call('HSET', key, 'head', c.head, 'unfinished', c.unfinished, 'busy', c.busy and 1 or 0,
+    'newest', c.newest, 'updated', now)
   return 1
 end
 

@@ -2,7 +2,7 @@
 local prefix = KEYS[1]
 
 -- Hash: epoch, node, attempt (the last lock); holder (while it is held); head, origin, snapshotAt (positions);
--- unfinished, newest, created, updated. Deleting a session keeps the epoch and the positions as its tombstone.
+-- unfinished, busy (its unfinished tasks need a node), newest, created, updated. Deleting a session keeps the epoch and the positions as its tombstone.
 local function metaKey(address) return prefix .. 'session:' .. address end
 -- Stream: one item for each commit, whose id is the position of its last record.
 local function journalKey(address) return prefix .. 'journal:' .. address end
@@ -20,6 +20,8 @@ local function heldKey(node) return prefix .. 'held:' .. node end
 local function sessionsKey(address) return prefix .. 'sessions:' .. string.match(address, '^(.*)%.') end
 local holdersKey = prefix .. 'holders'
 local unplacedKey = prefix .. 'unplaced'
+-- Sorted set: sessions by the time at which a wait or a schedule next falls due.
+local timersKey = prefix .. 'timers'
 -- Sorted set: "<address> <journal item>" for each commit that is not yet on the streams, by time.
 local outboxKey = prefix .. 'outbox'
 
@@ -30,8 +32,11 @@ local function nowMs()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
-local function releaseLock(address, node, unfinished)
-  if unfinished > 0 then redis.call('SADD', unplacedKey, address) end
+-- The tokens that a tenant's sessions in this partition have used in one day of UTC.
+local function tokensKey(tenant, now) return prefix .. 'tokens:' .. tenant .. ':' .. math.floor(now / 86400000) end
+
+local function releaseLock(address, node, busy)
+  if busy then redis.call('SADD', unplacedKey, address) end
   redis.call('SREM', heldKey(node), address)
   if redis.call('EXISTS', heldKey(node)) == 0 then redis.call('SREM', holdersKey, node) end
   redis.call('HDEL', metaKey(address), 'holder')
@@ -39,7 +44,7 @@ end
 
 -- Takes a lock from its holder, whose commits are fenced from then on.
 local function voidLock(address, node)
-  releaseLock(address, node, tonumber(redis.call('HGET', metaKey(address), 'unfinished')) or 0)
+  releaseLock(address, node, redis.call('HGET', metaKey(address), 'busy') == '1')
   redis.call('HINCRBY', metaKey(address), 'epoch', 1)
 end
 
@@ -71,6 +76,6 @@ end
 
 -- False unless the session exists.
 local function readInfo(address)
-  local info = redis.call('HMGET', metaKey(address), 'created', 'updated', 'epoch', 'head', 'unfinished', 'holder')
+  local info = redis.call('HMGET', metaKey(address), 'created', 'updated', 'epoch', 'head', 'unfinished', 'holder', 'busy')
   return info[1] and info
 end

@@ -20,7 +20,7 @@ export class HeldSession {
     this.node = node;
     this.fence = { address, epoch: lock.epoch, node: name, attempt };
     const fold = foldOf(lock);
-    this.#core = new Session({ ...lock, fold, limits: fleet.limits, node: runsTurns ? name : undefined });
+    this.#core = new Session({ ...lock, address, fold, limits: fleet.limits, node: runsTurns ? name : undefined });
     this.#turns = new TurnHost(this);
     fleet.world.note(runsTurns ? "lock" : "lock with no node", `${name} ${address} epoch ${lock.epoch}`);
     if (lock.snapshot) fleet.world.note("wake from a snapshot", address);

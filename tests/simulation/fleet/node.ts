@@ -1,5 +1,5 @@
 import { type Dispatch, HEARTBEAT_MS } from "../../../libs/protocol/fleet.ts";
-import { STORE_FULL } from "../../../libs/session/admission.ts";
+import { STORE_FULL } from "../../../libs/session/inbox.ts";
 import type { Caller } from "../../../libs/session/messages.ts";
 import { Process } from "../world.ts";
 import { HeldSession } from "./held-session.ts";
@@ -23,7 +23,7 @@ export class Node extends Process {
 
   dispatch(dispatch: Dispatch, caller: Caller): void {
     const { address } = dispatch;
-    if (this.held.has(address)) this.held.get(address).handle({ type: "dispatch", dispatch, caller });
+    if (this.held.has(address)) this.held.get(address).handle({ type: "dispatch", dispatch, caller, now: 0 });
     else if (this.#opening.has(address)) caller({ retry: true });
     else this.#open(dispatch, caller);
   }
@@ -55,7 +55,7 @@ export class Node extends Process {
       if (lock.refused) return caller({ retry: true });
       const session = new HeldSession(this, request, lock);
       this.held.set(address, session);
-      session.handle({ type: "dispatch", dispatch, caller, allNew: lock.allNew });
+      session.handle({ type: "dispatch", dispatch, caller, allNew: lock.allNew, now: 0 });
       if (this.status !== "ready") session.handle({ type: "drain" });
     });
   }

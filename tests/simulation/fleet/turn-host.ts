@@ -29,7 +29,11 @@ export class TurnHost {
         this.#alone = command.alone;
         this.#sandbox = {};
         this.#later(random.below(40), () =>
-          this.#session.handle({ type: "sandbox-ready", version: "v1", isIdempotent }),
+          this.#session.handle({
+            type: "sandbox-ready",
+            version: "v1",
+            rules: { isIdempotent, calls: [], taskTokens: Infinity, sessionTokens: Infinity },
+          }),
         );
         break;
       case "run":

@@ -9,7 +9,10 @@ describe.each([
 ])("%s", (_, open) => {
   let bench: Awaited<ReturnType<typeof open>>;
   let store: typeof bench.store;
-  const survey = () => store.survey({ partition: 0 });
+  const survey = async () => {
+    const { holders, unplaced } = await store.survey({ partition: 0 });
+    return { holders, unplaced };
+  };
   const evict = (node, lease = 1) => store.evict({ partition: 0, lease, node });
   beforeEach(async () => {
     bench = await open();

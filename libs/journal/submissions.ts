@@ -1,13 +1,13 @@
-import type { Bus } from "../../libs/bus/bus.ts";
-import { publishFailureOf } from "../../libs/bus/stream-writer.ts";
-import { type Address, partitionOf } from "../../libs/protocol/address.ts";
-import { encode } from "../../libs/protocol/codec.ts";
-import { DormouseError, errorOf } from "../../libs/protocol/errors.ts";
-import { type GatewayTask, isRefusal, type Notice, type Receipt } from "../../libs/protocol/fleet.ts";
-import type { Payload } from "../../libs/protocol/payload.ts";
-import type { Ended } from "../../libs/protocol/records.ts";
-import { FORMAT_VERSION, publicSubjects, subjects } from "../../libs/protocol/subjects.ts";
-import type { TaskKey } from "../../libs/protocol/task-key.ts";
+import type { Bus } from "../bus/bus.ts";
+import { publishFailureOf } from "../bus/stream-writer.ts";
+import { type Address, partitionOf } from "../protocol/address.ts";
+import { encode } from "../protocol/codec.ts";
+import { DormouseError, errorOf } from "../protocol/errors.ts";
+import { type GatewayTask, isRefusal, type Notice, type Receipt } from "../protocol/fleet.ts";
+import type { Payload } from "../protocol/payload.ts";
+import type { Ended, Purpose } from "../protocol/records.ts";
+import { FORMAT_VERSION, publicSubjects, subjects } from "../protocol/subjects.ts";
+import type { TaskKey } from "../protocol/task-key.ts";
 
 const SWEEP_MS = 50;
 const FIRST_REPEAT_MS = 1000;
@@ -20,6 +20,8 @@ export interface Submission {
   key: TaskKey;
   trace: string;
   input: Payload;
+  /** Left out for a task with nothing special about it. */
+  purpose?: Purpose;
   waitMs: number;
 }
 
@@ -51,7 +53,7 @@ export class Submissions {
 
   constructor(bus: Bus) {
     this.#bus = bus;
-    this.#acks = `${subjects.acks(bus.id)}.`;
+    this.#acks = `${subjects.taskAcks(bus.id)}.`;
     bus.listen<Notice>(subjects.gateway(bus.id), (notice) => this.#noticed(notice));
     bus.subscribe(`${this.#acks}*`, (reply) => {
       const failure = reply.data.length > 0 && publishFailureOf(reply);
@@ -67,9 +69,9 @@ export class Submissions {
     setInterval(() => this.#sweep(), SWEEP_MS).unref();
   }
 
-  submit({ address, key, trace, input, waitMs }: Submission): Promise<Outcome> {
+  submit({ address, key, trace, input, purpose, waitMs }: Submission): Promise<Outcome> {
     const number = ++this.#lastTicket;
-    const message: GatewayTask = [FORMAT_VERSION, key, trace, input, this.#bus.id, number, waitMs > 0];
+    const message: GatewayTask = [FORMAT_VERSION, key, trace, input, this.#bus.id, number, waitMs > 0, purpose ?? null];
     return new Promise((resolve, reject) => {
       const ticket: Ticket = {
         key,

@@ -1,0 +1,46 @@
+/** Checks for the parts of messages that more than one service reads from outside. */
+
+import { z } from "zod";
+import { PEER } from "./address.ts";
+import { type Cron, OVERLAP_POLICIES } from "./cron.ts";
+import { toMilliseconds } from "./duration.ts";
+import { messageOf } from "./errors.ts";
+import { LABEL, LABEL_RULE, MAX_NAME_LENGTH, MAX_TEXT_LENGTH } from "./guest.ts";
+import type { Purpose } from "./records.ts";
+import { TASK_KEY } from "./task-key.ts";
+import { BUSY_POLICIES } from "./task-status.ts";
+
+export const label = z.string().regex(LABEL, `expected ${LABEL_RULE}`);
+export const busyPolicy = z.enum(BUSY_POLICIES);
+/** Milliseconds since 1970, up to the last that a Date can hold. */
+export const time = z.int().min(0).max(8.64e15);
+
+/** Gives milliseconds. */
+export const duration = z.union([z.number(), z.string()]).transform((value, { issues }) => {
+  try {
+    return toMilliseconds(value);
+  } catch (error) {
+    issues.push({ code: "custom", message: messageOf(error), input: value });
+    return z.NEVER;
+  }
+});
+
+export const cron: z.ZodType<Cron> = z.object({
+  expression: label,
+  timezone: label,
+  overlap: z.enum(OVERLAP_POLICIES),
+});
+
+const peer = z.string().regex(PEER);
+const count = z.int().nonnegative();
+const callSite = z.object({ peer, key: z.string().regex(TASK_KEY), effect: count, depth: count });
+const error = z.object({ code: z.string().max(MAX_NAME_LENGTH), message: z.string().max(MAX_TEXT_LENGTH) });
+
+export const purpose: z.ZodType<Purpose> = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("task"), busy: busyPolicy.optional(), caller: callSite.optional() }),
+  z.object({ kind: z.literal("signal"), name: label, sender: label }),
+  z.object({ kind: z.literal("cancel") }),
+  z.object({ kind: z.literal("answer"), effect: count, error: error.optional() }),
+  z.object({ kind: z.literal("probe"), origin: callSite, path: z.array(peer).max(128) }),
+  z.object({ kind: z.literal("schedule"), name: label, at: time, cron }),
+]);

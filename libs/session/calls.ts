@@ -1,0 +1,109 @@
+import { type Address, addressOf, peerOf, tenantOf } from "../protocol/address.ts";
+import { messageOf } from "../protocol/errors.ts";
+import type { AskMessage } from "../protocol/guest.ts";
+import { type Limits, overLimit } from "../protocol/limits.ts";
+import type { Accepted, Ask, CallSite, Purpose, ResponsePart } from "../protocol/records.ts";
+import { type TaskKey, taskKeyFor } from "../protocol/task-key.ts";
+import type { Gate } from "./gate.ts";
+import type { Waits } from "./waits.ts";
+
+type Call = Extract<Ask, { kind: "call" | "send" }>;
+type Probe = Extract<Purpose, { kind: "probe" }>;
+
+/** A cycle of more sessions than this goes unnoticed; a probe must fit in a record. */
+const MAX_PROBE_PATH = 128;
+
+/** A turn's calls to other agents. Every message leaves through the outbox, as a `posted` record. */
+export class Calls {
+  readonly #address: Address;
+  readonly #gate: Gate;
+  readonly #waits: Waits;
+  readonly #limits: Limits;
+
+  constructor(address: Address, gate: Gate, waits: Waits, limits: Limits) {
+    this.#address = address;
+    this.#gate = gate;
+    this.#waits = waits;
+    this.#limits = limits;
+  }
+
+  /** Follows the call's `asked` record. */
+  start(task: Accepted, { effect, data }: AskMessage, call: Call, declared: readonly string[]): void {
+    const refuse = (code: string, message: string): void => this.#waits.answer(effect, { error: { code, message } });
+    const depth = (task.caller?.depth ?? 0) + 1;
+    if (!declared.includes(call.agent)) {
+      refuse("forbidden", `the agent may not reach ${JSON.stringify(call.agent)}: add it to its \`calls\` list`);
+    } else if (call.kind === "call" && depth > this.#limits.callDepth) {
+      refuse("limit_exceeded", overLimit("the depth of calls", "callDepth", this.#limits.callDepth));
+    } else {
+      try {
+        const site: CallSite = { peer: peerOf(this.#address), key: task.key, effect, depth };
+        const purpose: Purpose = { kind: "task", busy: call.busy, caller: call.kind === "call" ? site : undefined };
+        this.#gate.append({
+          type: "posted",
+          ...this.#childOf(task.key, effect, call),
+          trace: task.trace,
+          purpose,
+          site,
+          data,
+        });
+        this.#gate.hurry();
+      } catch (error) {
+        refuse("invalid_request", messageOf(error));
+      }
+    }
+  }
+
+  /** Cancels the tasks that the turn is still waiting for. */
+  cancelAll({ key, trace }: Accepted): void {
+    for (const child of this.#openCalls(key))
+      this.#gate.append({ type: "posted", ...child, trace, purpose: { kind: "cancel" } });
+  }
+
+  answered(key: TaskKey, effect: number, data: Uint8Array, error: ResponsePart["error"]): void {
+    const { turn } = this.#gate.fold;
+    const kind = turn?.key === key && turn.waits.open.get(effect)?.kind;
+    if (kind === "call" || kind === "send") this.#waits.answer(effect, error ? { error } : { data });
+  }
+
+  /**
+   * A call that queues behind a turn waits for whatever that turn waits for. A probe follows those waits from session
+   * to session, and if it gets back to the turn that made the call, the call can never be answered (Chandy, Misra and
+   * Haas). That also finds two sessions that call each other at once, which no list of callers would.
+   */
+  probe(key: TaskKey, { origin, path }: Probe): void {
+    const { turn, inbox } = this.#gate.fold;
+    const task = inbox.get(key);
+    if (!turn || !task || turn.waits.offered.has(key)) return;
+    const self = peerOf(this.#address);
+    if (origin.peer === self && origin.key === turn.key) {
+      this.#breakCycle(inbox.get(turn.key) as Accepted, origin.effect, [self, ...path, self]);
+    } else if (!path.includes(self) && path.length < MAX_PROBE_PATH) {
+      const purpose: Probe = { kind: "probe", origin, path: [...path, self] };
+      const children = new Map(this.#openCalls(turn.key).map((child) => [child.to, child]));
+      for (const child of children.values())
+        this.#gate.append({ type: "posted", ...child, trace: task.trace, purpose });
+    }
+  }
+
+  #breakCycle({ key, trace }: Accepted, effect: number, cycle: string[]): void {
+    const call = this.#gate.fold.turn?.waits.open.get(effect);
+    if (call?.kind !== "call") return;
+    const names = cycle.map((peer) => peer.slice(0, peer.indexOf(".")));
+    this.#gate.append({ type: "posted", ...this.#childOf(key, effect, call), trace, purpose: { kind: "cancel" } });
+    const message = `these sessions are waiting for each other: ${names.join(" → ")}`;
+    this.#waits.answer(effect, { error: { code: "call_cycle", message } });
+  }
+
+  #openCalls(key: TaskKey): { to: Address; key: TaskKey }[] {
+    const open = [...(this.#gate.fold.turn?.waits.open ?? [])];
+    return open.flatMap(([effect, ask]) => (ask.kind === "call" ? [this.#childOf(key, effect, ask)] : []));
+  }
+
+  /** Made from the effect's id, so that a repeat is the same task in the same session. */
+  #childOf(task: TaskKey, effect: number, { agent, session }: Call): { to: Address; key: TaskKey } {
+    const key = taskKeyFor(this.#address, `${task} ${effect}`);
+    const tenant = tenantOf(this.#address);
+    return { to: addressOf({ tenant, agent, sessionId: session ?? `call-${key}` }, this.#limits), key };
+  }
+}

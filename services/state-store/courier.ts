@@ -1,0 +1,61 @@
+import { isUnavailable } from "../../libs/bus/retry.ts";
+import { bytesOf, putBlob } from "../../libs/journal/blobs.ts";
+import type { Submissions } from "../../libs/journal/submissions.ts";
+import { type Address, partsOf } from "../../libs/protocol/address.ts";
+import { type Refusal, refusalOf } from "../../libs/protocol/errors.ts";
+import { isBlob, NO_INPUT, type Payload } from "../../libs/protocol/payload.ts";
+import type { CallSite, Posted } from "../../libs/protocol/records.ts";
+import type { BlobStore } from "../../libs/protocol/store.ts";
+import { taskIdOf } from "../../libs/protocol/task-key.ts";
+
+/** Takes one session's message to another, by the same way as any task. */
+export class Courier {
+  readonly #submissions: Submissions;
+  readonly #blobs: BlobStore;
+
+  constructor(submissions: Submissions, blobs: BlobStore) {
+    this.#submissions = submissions;
+    this.#blobs = blobs;
+  }
+
+  /** Resolves once the recipient's journal has it, or the sender's has the refusal. Rejects if it must be tried again. */
+  async deliver(from: Address, { to, key, trace, purpose, site, data = NO_INPUT }: Posted<Payload>): Promise<void> {
+    const refusal = await refusalOrRetry(async () => {
+      // Each session owns its blobs, so that deleting one breaks no other.
+      const input = isBlob(data) ? await putBlob(this.#blobs, to, await bytesOf(this.#blobs, from, data), true) : data;
+      await this.#submissions.submit({ address: to, key, trace, input, purpose, waitMs: 0 });
+    });
+    const isSend = purpose.kind === "task" && !purpose.caller;
+    if (!site || !(refusal || isSend)) return;
+    const receipt = Buffer.from(JSON.stringify({ taskId: taskIdOf(to, key), sessionId: partsOf(to).sessionId }));
+    await refusalOrRetry(() => this.#answer(from, trace, site, refusal ? NO_INPUT : receipt, refusal));
+  }
+
+  #answer(
+    address: Address,
+    trace: string,
+    { key, effect }: CallSite,
+    input: Uint8Array,
+    error: Refusal | undefined,
+  ): Promise<unknown> {
+    return this.#submissions.submit({
+      address,
+      key,
+      trace,
+      input,
+      purpose: { kind: "answer", effect, error },
+      waitMs: 0,
+    });
+  }
+}
+
+/** Gives a refusal that is final, and throws one that is not. */
+async function refusalOrRetry(attempt: () => Promise<unknown>): Promise<Refusal | undefined> {
+  try {
+    await attempt();
+    return undefined;
+  } catch (error) {
+    if (isUnavailable(error)) throw error;
+    return refusalOf(error);
+  }
+}
