@@ -1,9 +1,9 @@
+import { fromGuest } from "../../libs/host/guest-messages.ts";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import { FrameReader, FrameWriter } from "../../libs/protocol/frames.ts";
 import { type FromGuest, STACK_MARK, type ToGuest } from "../../libs/protocol/guest.ts";
 import type { Limits } from "../../libs/protocol/limits.ts";
 import type { Sandbox, SandboxExit } from "../../libs/sandbox/driver.ts";
-import { fromGuest } from "./guest-messages.ts";
 
 const MESSAGE_BYTES = 1024 * 1024;
 const START_TIMEOUT_MS = 20_000;

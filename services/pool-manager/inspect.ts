@@ -1,11 +1,11 @@
+import { manifestOf } from "../../libs/host/definition.ts";
+import { StackMapper } from "../../libs/host/source-map.ts";
 import type { Bundle } from "../../libs/protocol/api.ts";
 import { DormouseError } from "../../libs/protocol/errors.ts";
 import type { ControlMessage } from "../../libs/protocol/guest.ts";
 import type { Limits } from "../../libs/protocol/limits.ts";
 import type { Manifest } from "../../libs/protocol/manifest.ts";
-import { manifestOf } from "./definition.ts";
 import type { GuestLink } from "./guest-link.ts";
-import { StackMapper } from "./source-map.ts";
 
 const TIMEOUT_MS = 10_000;
 

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import { Broker } from "../../libs/egress/broker.ts";
 import { parseRoutes } from "../../libs/egress/routes.ts";
 import { parseEgress } from "../../libs/egress/rules.ts";
+import { StackMapper } from "../../libs/host/source-map.ts";
 import type { Config } from "../../libs/platform/config.ts";
 import type { Bundle, TaskError } from "../../libs/protocol/api.ts";
 import type { AgentVersion } from "../../libs/protocol/manifest.ts";
@@ -9,7 +10,6 @@ import type { WarmPool } from "../../libs/sandbox/pool.ts";
 import type { SandboxDeath, TurnRules } from "../../libs/session/messages.ts";
 import { AgentSandbox } from "./agent-sandbox.ts";
 import type { Death, GuestLink } from "./guest-link.ts";
-import { StackMapper } from "./source-map.ts";
 
 /** A turn that blocks a shared sandbox stops its neighbours too, so it gets its full time only once it is alone. */
 const SHARED_BLOCKED_MS = 5000;

@@ -1,7 +1,7 @@
 import { SourceMap, type SourceMapping } from "node:module";
 import { unescape as percentDecode } from "node:querystring";
-import type { TaskError } from "../../libs/protocol/api.ts";
-import { BUNDLE_FILE, MAX_TEXT_LENGTH } from "../../libs/protocol/guest.ts";
+import type { TaskError } from "../protocol/api.ts";
+import { BUNDLE_FILE, MAX_TEXT_LENGTH } from "../protocol/guest.ts";
 
 const FRAME = /^\s+at /;
 const POSITION = new RegExp(`${BUNDLE_FILE}:(\\d+):(\\d+)`);

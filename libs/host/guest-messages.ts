@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { NAME } from "../../libs/protocol/address.ts";
-import type { TaskError } from "../../libs/protocol/api.ts";
+import { NAME } from "../protocol/address.ts";
+import type { TaskError } from "../protocol/api.ts";
 import {
   EVENT_TYPE,
   type FromGuest,
@@ -8,8 +8,8 @@ import {
   MAX_NAME_LENGTH,
   MAX_TEXT_LENGTH,
   MAX_URL_LENGTH,
-} from "../../libs/protocol/guest.ts";
-import { busyPolicy, cron, label, time } from "../../libs/protocol/schemas.ts";
+} from "../protocol/guest.ts";
+import { busyPolicy, cron, label, time } from "../protocol/schemas.ts";
 
 const number = z.int().nonnegative();
 const bytes = z.instanceof(Uint8Array);

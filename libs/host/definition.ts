@@ -1,13 +1,13 @@
 import { z } from "zod";
-import { parseRoutes } from "../../libs/egress/routes.ts";
-import { parseEgress } from "../../libs/egress/rules.ts";
-import { addressOf, NAME, NAME_RULE } from "../../libs/protocol/address.ts";
-import { firstRunOf, OVERLAP_POLICIES } from "../../libs/protocol/cron.ts";
-import { DormouseError } from "../../libs/protocol/errors.ts";
-import type { Limits } from "../../libs/protocol/limits.ts";
-import type { Manifest } from "../../libs/protocol/manifest.ts";
-import { parse } from "../../libs/protocol/schema-issues.ts";
-import { busyPolicy, duration, label } from "../../libs/protocol/schemas.ts";
+import { parseRoutes } from "../egress/routes.ts";
+import { parseEgress } from "../egress/rules.ts";
+import { addressOf, NAME, NAME_RULE } from "../protocol/address.ts";
+import { firstRunOf, OVERLAP_POLICIES } from "../protocol/cron.ts";
+import { DormouseError } from "../protocol/errors.ts";
+import type { Limits } from "../protocol/limits.ts";
+import type { Manifest } from "../protocol/manifest.ts";
+import { parse } from "../protocol/schema-issues.ts";
+import { busyPolicy, duration, label } from "../protocol/schemas.ts";
 
 /** A page of agents must fit one message. */
 const MAX_MANIFEST_CHARACTERS = 32 * 1024;
