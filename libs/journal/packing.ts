@@ -9,7 +9,7 @@ import type { TaskKey } from "../protocol/task-key.ts";
 
 const PLAIN = 1;
 const LZ4 = 2;
-const COMPRESS_FROM_BYTES = 1024;
+const COMPRESS_FROM_BYTES = 16 * 1024;
 
 export function pack(value: Entry | Snapshot): Uint8Array {
   const plain = encode(value) as Buffer;
