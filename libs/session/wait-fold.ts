@@ -1,5 +1,6 @@
 import type { Ask } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
+import { listIn } from "./replay.ts";
 
 /** What `receive` listens under. No signal has this name. */
 export const NEXT_TASK = "";
@@ -13,7 +14,7 @@ export class WaitFold {
   readonly open = new Map<number, Ask>();
   readonly deadlines = new Map<number, number>();
   /** The open waits for each signal's name, oldest first. */
-  readonly listeners = new Map<string, Set<number>>();
+  readonly listeners = new Map<string, number[]>();
   /** The signal or task that each wait was answered with. It stays the session's until the code has had it. */
   readonly offers = new Map<number, TaskKey>();
   readonly offered = new Set<TaskKey>();
@@ -28,8 +29,7 @@ export class WaitFold {
     this.open.set(effect, ask);
     if ("until" in ask && ask.until !== undefined) this.deadlines.set(effect, ask.until);
     const channel = channelOf(ask);
-    if (channel !== undefined)
-      this.listeners.set(channel, (this.listeners.get(channel) ?? new Set<number>()).add(effect));
+    if (channel !== undefined) listIn(this.listeners, channel).push(effect);
   }
 
   answer(effect: number, offer: TaskKey | undefined): void {
@@ -37,8 +37,9 @@ export class WaitFold {
     this.open.delete(effect);
     this.deadlines.delete(effect);
     if (channel !== undefined) {
-      const listeners = this.listeners.get(channel);
-      if (listeners?.delete(effect) && listeners.size === 0) this.listeners.delete(channel);
+      const listeners = listIn(this.listeners, channel);
+      listeners.splice(listeners.lastIndexOf(effect), 1);
+      if (listeners.length === 0) this.listeners.delete(channel);
     }
     if (offer === undefined) return;
     this.offers.set(effect, offer);

@@ -55,12 +55,15 @@ export class Waits {
     return isNew;
   }
 
-  /** Pairs the oldest waits with the oldest signals of this name, or with the oldest queued tasks. */
+  /**
+   * Gives the oldest signals of this name, or the oldest queued tasks, to the newest waits.
+   * An older wait may have lost a race in a loop, and then nobody is listening to it.
+   */
   match(name: string): void {
     const { turn, signals, inbox } = this.#gate.fold;
     if (!turn?.waits.listeners.has(name) || turn.interruption) return;
     for (const offer of name === NEXT_TASK ? inbox.values() : signals.named(name)) {
-      const [effect] = turn.waits.listeners.get(name) ?? [];
+      const effect = turn.waits.listeners.get(name)?.at(-1);
       if (effect === undefined) return;
       const { key } = offer;
       if (key === turn.key || turn.waits.offered.has(key)) continue;
