@@ -100,6 +100,8 @@ export class Session {
       case "dispatch":
         this.#idle = false;
         this.#now = event.now;
+        // After an outage the alarm is late, and what arrives now must not beat a time-out that has passed.
+        if (this.#gate.fold.turn) this.#parts.waits.expire(event.now);
         this.#admission.dispatch(event.dispatch, event.caller, event.allNew === true);
         break;
       case "looked-up":
