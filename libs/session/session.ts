@@ -123,6 +123,8 @@ export class Session {
         break;
       case "input-loaded":
         this.#parts.waits.inputLoaded(event.key, event.bytes);
+        // The wait may be left open, if the task was cancelled meanwhile.
+        this.#turn?.suspend(this.#now);
         break;
       case "spent":
         this.#gate.append({ type: "spent", usage: event.usage });
@@ -195,12 +197,10 @@ export class Session {
       return;
     }
     if (this.#admission.deciding) return;
-    if (!this.#draining && turn && (wakeAt < this.#now + DUE_SOON_MS || this.#parts.waits.loading)) return;
+    if (!this.#draining && turn && wakeAt < this.#now + DUE_SOON_MS) return;
     const reason = this.#draining ? "drain" : turn ? "waiting" : this.#hibernation;
     if (reason || !exists) {
       this.closing = true;
-      // An input that was still being loaded has to be offered by the next node.
-      if (turn && this.#parts.waits.loading) this.#parts.tasks.resume();
       if (reason && exists && this.#node !== undefined) this.#gate.append({ type: "hibernated", reason });
       this.#gate.release();
     } else if (!this.#idle) {

@@ -106,11 +106,13 @@ export class Turn {
 
   /** Leaves the sandbox if the turn is only waiting, and for a while yet. It goes on by replay. */
   suspend(now: number): void {
-    const { gate, waits } = this.#parts;
+    const { gate, tasks, waits } = this.#parts;
     if (!this.#waiting || this.#waiting.pinned || this.#effects?.inFlight || this.#fold.interruption) return;
-    const { until } = this.#waiting;
+    if (waits.answering) return;
+    const { until, ranMs = 0 } = this.#waiting;
     if (Math.min(until ?? Number.POSITIVE_INFINITY, waits.nextDeadline) < now + DUE_SOON_MS) return;
     this.#leave(true);
+    tasks.pause(ranMs);
     gate.append({ type: "suspended", until });
   }
 

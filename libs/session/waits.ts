@@ -40,8 +40,11 @@ export class Waits {
     return next;
   }
 
-  get loading(): boolean {
-    return this.#input !== undefined && this.#input.bytes === undefined;
+  /** An answer is on its way that only this node will give, so the turn is not idle. */
+  get answering(): boolean {
+    if (this.#input && !this.#input.bytes) return true;
+    for (const { kind } of this.#gate.fold.turn?.waits.open.values() ?? []) if (kind === "sync") return true;
+    return false;
   }
 
   /** Gives whether the journal did not have it yet. */
@@ -77,6 +80,8 @@ export class Waits {
         this.answer(effect, { data, offer: key, from: taskIdOf(this.#address, key) });
         continue;
       }
+      // Nobody wakes a suspended turn after a crash, and this one has an input to be offered.
+      this.#tasks.resume();
       if (this.#input?.key !== key) this.#emit({ type: "load-input", key, input: offer.input });
       this.#input = { key };
       return;
