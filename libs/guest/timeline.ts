@@ -153,7 +153,8 @@ export class Timeline {
   /** Records a live delivery. Call it at the start of an event-loop task, and deliver straight after. */
   record(delivery: Delivery, atOnce = delivery.type === "stepped"): void {
     this.listenForQuiet();
-    if (atOnce || this.#unsent.length >= MAX_UNSENT) {
+    // The node may take the turn to be waiting, and must hear that it is not.
+    if (atOnce || this.onQuiet || this.#unsent.length >= MAX_UNSENT) {
       this.report(delivery);
       return;
     }

@@ -85,6 +85,7 @@ export class Turn {
       this.#finish(message);
     } else if (!this.#fold.interruption || message.type === "seen") {
       if (!QUIET.has(message.type)) this.#resume();
+      else if (message.type === "fired") this.#stir();
       this.#act(message);
       this.#enforceLimits();
     }
@@ -216,9 +217,14 @@ export class Turn {
     this.interrupt(error);
   }
 
-  #resume(): void {
+  /** The code is running again, and may be in a step. A mere timer does not change the task's status. */
+  #stir(): void {
     if (this.#waiting) this.#parts.emit({ type: "resume" });
     this.#waiting = undefined;
+  }
+
+  #resume(): void {
+    this.#stir();
     this.#parts.tasks.resume();
   }
 
