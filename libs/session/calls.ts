@@ -74,7 +74,8 @@ export class Calls {
   probe(key: TaskKey, { origin, path }: Probe): void {
     const { turn, inbox } = this.#gate.fold;
     const task = inbox.get(key);
-    if (!turn || !task || turn.waits.offered.has(key)) return;
+    // A call that `receive` takes on arrival is not stuck. It is once the turn that took it calls its caller.
+    if (!turn || !task || (path.length === 0 && turn.waits.offered.has(key))) return;
     const self = peerOf(this.#address);
     if (origin.peer === self && origin.key === turn.key) {
       this.#breakCycle(inbox.get(turn.key) as Accepted, origin.effect, [self, ...path, self]);
