@@ -8,6 +8,9 @@ import type { CallSite, Posted } from "../../libs/protocol/records.ts";
 import type { BlobStore } from "../../libs/protocol/store.ts";
 import { taskIdOf } from "../../libs/protocol/task-key.ts";
 
+/** Refusals that a second delivery of the same task might not meet. */
+const PASSING = new Set<Refusal["code"]>(["session_busy", "inbox_full", "store_full"]);
+
 /** Takes one session's message to another, by the same way as any task. */
 export class Courier {
   readonly #submissions: Submissions;
@@ -25,6 +28,9 @@ export class Courier {
       const input = isBlob(data) ? await putBlob(this.#blobs, to, await bytesOf(this.#blobs, from, data), true) : data;
       await this.#submissions.submit({ address: to, key, trace, input, purpose, waitMs: 0 });
     });
+    // The outbox may deliver it again, and a task whose sender was told of a refusal must not run after all.
+    if (site && refusal && PASSING.has(refusal.code))
+      await this.deliver(from, { type: "posted", to, key, trace, purpose: { kind: "cancel" } });
     const isSend = purpose.kind === "task" && !purpose.caller;
     if (!site || !(refusal || isSend)) return;
     const receipt = Buffer.from(JSON.stringify({ taskId: taskIdOf(to, key), sessionId: partsOf(to).sessionId }));
