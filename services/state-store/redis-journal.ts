@@ -1,14 +1,11 @@
-import { latestRecordOf, unpackEntry } from "../../libs/journal/packing.ts";
+import { unpackEntry } from "../../libs/journal/packing.ts";
 import type { Address } from "../../libs/protocol/address.ts";
-import { encode } from "../../libs/protocol/codec.ts";
 import type { Entry } from "../../libs/protocol/records.ts";
-import { DUE_PER_SURVEY, type FoundTask, type JournalStore } from "../../libs/protocol/store.ts";
-import type { TaskKey } from "../../libs/protocol/task-key.ts";
+import { DUE_PER_SURVEY, type JournalStore } from "../../libs/protocol/store.ts";
 import { GroupCommit } from "./group-commit.ts";
-import { type ImageReply, imageOf } from "./replies.ts";
+import { lookUp } from "./look-up.ts";
+import { entriesOf, type ImageReply, imageOf, type JournalReply } from "./replies.ts";
 import type { Scripts } from "./scripts.ts";
-
-const ANSWER_BYTES = 256 * 1024;
 
 type LockReply = [outcome: Buffer, detail: Buffer | number, newest: number, allNew: number, image: ImageReply];
 type OnCommitted = (address: Address, entry: Entry, packed: Uint8Array) => void;
@@ -33,26 +30,11 @@ export function redisJournal(scripts: Scripts, onCommitted: OnCommitted): Journa
       return outcome;
     },
 
-    async lookUp({ address, keys }) {
-      const [packed, indexes] = await scripts.onOwner<[Buffer[], number[]]>("look-up", address, ...keys);
-      const entries: Entry[] = [];
-      const found: FoundTask[] = [];
-      for (let bytes = 0; found.length < indexes.length && bytes <= ANSWER_BYTES; ) {
-        const index = indexes[found.length] as number;
-        if (index <= 0) {
-          found.push(index === 0 ? null : "deleted");
-          continue;
-        }
-        entries[index] ??= unpackEntry(packed[index - 1] as Buffer);
-        const record = latestRecordOf(entries[index], keys[found.length] as TaskKey) ?? null;
-        if (found.push(record) < indexes.length) bytes += encode(record).length;
-      }
-      return found;
-    },
+    lookUp: ({ address, keys }) => lookUp(scripts, address, keys),
 
     async read({ address, after }) {
-      const [head, entries] = await scripts.onOwner<[number, Buffer[]]>("read", address, after);
-      return { head, entries };
+      const [head, ...journal] = await scripts.onOwner<[number, ...JournalReply]>("read", address, after);
+      return { head, entries: entriesOf(journal, after, true) };
     },
 
     async survey({ partition }) {

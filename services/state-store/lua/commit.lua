@@ -1,37 +1,13 @@
 -- Appends to many sessions' journals. ARGV[1] is a JSON list of commits; their bytes follow, named by index.
 -- Gives 1 for each that is committed, 0 for each that is fenced, or the text of an error.
-local SNAPSHOT_GRACE_SECONDS = 60
 local TOKENS_KEPT_SECONDS = 2 * 86400
 local now = nowMs()
-
-local function keepBlob(address, id)
-  redis.call('PERSIST', blobKey(address, id))
-  redis.call('SADD', blobsKey(address), id)
-end
-
-local function replaceSnapshot(address, snapshot)
-  local key = snapshotKey(address)
-  local old = redis.call('HGET', key, 'id')
-  if old then
-    -- Somebody may still be reading it.
-    redis.call('EXPIRE', blobKey(address, old), SNAPSHOT_GRACE_SECONDS)
-    redis.call('SREM', blobsKey(address), old)
-  end
-  redis.call('DEL', key)
-  if snapshot.id then
-    keepBlob(address, snapshot.id)
-    redis.call('HSET', key, 'id', snapshot.id, 'size', snapshot.size)
-  else
-    redis.call('HSET', key, 'data', ARGV[snapshot.data])
-  end
-  redis.call('HSET', metaKey(address), 'snapshotAt', snapshot.position)
-end
 
 local function apply(c)
   local address = c.address
   local key = metaKey(address)
-  local meta = redis.call('HMGET', key, 'epoch', 'node', 'attempt', 'holder', 'head')
-  local head = tonumber(meta[5]) or 0
+  local meta = redis.call('HMGET', key, 'epoch', 'node', 'attempt', 'holder', 'head', 'loose')
+  local head, loose = tonumber(meta[5]) or 0, tonumber(meta[6]) or 0
   -- The epoch alone is not enough: a promoted replica can hand one out twice.
   if tonumber(meta[1]) ~= c.epoch or meta[2] ~= c.node or tonumber(meta[3]) ~= c.attempt then return 0 end
 
@@ -47,6 +23,9 @@ local function apply(c)
   if c.head > c.after then
     -- First, because it is the only write here that can be refused, and a script is not rolled back.
     redis.call('XADD', journalKey(address), c.head .. '-0', 'e', ARGV[c.entry])
+    local before = loose
+    loose = loose + #ARGV[c.entry]
+    if before < READ_BYTES and loose >= READ_BYTES then queueMerge(address) end
     for _, task in ipairs(c.tasks) do redis.call('HSET', tasksKey(address), task, c.head) end
     for _, id in ipairs(c.blobs) do keepBlob(address, id) end
     if c.outbox then redis.call('ZADD', outboxKey, now, address .. ' ' .. c.head) end
@@ -69,7 +48,7 @@ local function apply(c)
   end
   if c.release then releaseLock(address, c.node, c.busy) end
   redis.call('HSET', key, 'head', c.head, 'unfinished', c.unfinished, 'busy', c.busy and 1 or 0,
-    'newest', c.newest, 'updated', now)
+    'newest', c.newest, 'updated', now, 'loose', loose)
   return 1
 end
 

@@ -5,10 +5,11 @@ local info = readInfo(address)
 if not info or tonumber(info[5]) > 0 then return info end
 
 for _, id in ipairs(redis.call('SMEMBERS', blobsKey(address))) do redis.call('UNLINK', blobKey(address, id)) end
-redis.call('UNLINK', blobsKey(address), journalKey(address), snapshotKey(address))
+redis.call('UNLINK', blobsKey(address), journalKey(address), segmentsKey(address), snapshotKey(address))
 redis.call('ZREM', timersKey, address)
 redis.call('ZREM', sessionsKey(address), ARGV[2])
 if info[6] then releaseLock(address, info[6], false) end
-redis.call('HDEL', metaKey(address), 'created', 'updated', 'snapshotAt')
+redis.call('ZREM', mergesKey, address)
+redis.call('HDEL', metaKey(address), 'created', 'updated', 'snapshotAt', 'loose')
 redis.call('HSET', metaKey(address), 'epoch', info[3] + 1, 'origin', info[4])
 return info

@@ -1,18 +1,35 @@
--- ARGV: address, task keys... Gives a list of entries, and for each of the first keys an index into it:
--- 0 for a task that the session never had, and -1 for one that was deleted.
+-- ARGV: address, task keys... Gives a list of entries and segments, and for each of the first keys an index into it
+-- and the end of its entry. The index is 0 for a task that the session never had, and -1 for one that was deleted.
 local address = ARGV[1]
-local entries, indexes, indexOf, bytes = {}, {}, {}, 0
+local origin = tonumber(redis.call('HGET', metaKey(address), 'origin')) or 0
+local sources, found, indexOf, bytes = {}, {}, {}, 0
+
+local function add(source, cost)
+  if not indexOf[source] then
+    sources[#sources + 1] = source
+    indexOf[source] = #sources
+    bytes = bytes + cost
+  end
+  return indexOf[source]
+end
+
+local function locate(position)
+  if position <= origin then return -1 end
+  local item = redis.call('XRANGE', journalKey(address), position, position)[1]
+  if item then return add(item[2][2], #item[2][2]) end
+  local segment = segmentAfter(address, position - 1)
+  if not segment then return -1 end
+  -- Each key copies its segment out of Redis, and each segment has to be expanded.
+  bytes = bytes + #segment / 8
+  return add(segment, READ_BYTES / 4)
+end
+
 for i = 2, #ARGV do
-  local position = redis.call('HGET', tasksKey(address), ARGV[i])
+  local position = tonumber(redis.call('HGET', tasksKey(address), ARGV[i]))
   if position and not indexOf[position] then
     if bytes > READ_BYTES then break end
-    local item = redis.call('XRANGE', journalKey(address), position, position)[1]
-    if item then
-      entries[#entries + 1] = item[2][2]
-      bytes = bytes + #item[2][2]
-    end
-    indexOf[position] = item and #entries or -1
+    indexOf[position] = locate(position)
   end
-  indexes[#indexes + 1] = position and indexOf[position] or 0
+  found[#found + 1] = position and { indexOf[position], position } or { 0, 0 }
 end
-return { entries, indexes }
+return { sources, found }
