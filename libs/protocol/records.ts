@@ -28,7 +28,8 @@ export interface CallSite {
 export type Purpose =
   | { kind: "task"; busy?: BusyPolicy; caller?: CallSite }
   | { kind: "signal"; name: string; sender: string }
-  | { kind: "cancel" }
+  /** `caller` is answered if the cancel overtakes its call. */
+  | { kind: "cancel"; caller?: CallSite }
   | { kind: "answer"; effect: number; error?: { code: string; message: string } }
   | { kind: "probe"; origin: CallSite; path: string[] }
   /** From a deploy: a cron that the agent declares. */

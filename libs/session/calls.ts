@@ -27,17 +27,20 @@ export class Calls {
     this.#limits = limits;
   }
 
+  get anyOpen(): boolean {
+    return this.#openCalls().length > 0;
+  }
+
   /** Follows the call's `asked` record. */
   start(task: Accepted, { effect, data }: AskMessage, call: Call, declared: readonly string[]): void {
     const refuse = (code: string, message: string): void => this.#waits.answer(effect, { error: { code, message } });
-    const depth = (task.caller?.depth ?? 0) + 1;
+    const site = this.#siteOf(task, effect);
     if (!declared.includes(call.agent)) {
       refuse("forbidden", `the agent may not reach ${JSON.stringify(call.agent)}: add it to its \`calls\` list`);
-    } else if (call.kind === "call" && depth > this.#limits.callDepth) {
+    } else if (call.kind === "call" && site.depth > this.#limits.callDepth) {
       refuse("limit_exceeded", overLimit("the depth of calls", "callDepth", this.#limits.callDepth));
     } else {
       try {
-        const site: CallSite = { peer: peerOf(this.#address), key: task.key, effect, depth };
         const purpose: Purpose = { kind: "task", busy: call.busy, caller: call.kind === "call" ? site : undefined };
         this.#gate.append({
           type: "posted",
@@ -55,9 +58,8 @@ export class Calls {
   }
 
   /** Cancels the tasks that the turn is still waiting for. */
-  cancelAll({ key, trace }: Accepted): void {
-    for (const child of this.#openCalls(key))
-      this.#gate.append({ type: "posted", ...child, trace, purpose: { kind: "cancel" } });
+  cancelAll(task: Accepted): void {
+    for (const [effect, call] of this.#openCalls()) this.#cancel(task, effect, call);
   }
 
   answered(key: TaskKey, effect: number, data: Uint8Array, error: ResponsePart["error"]): void {
@@ -81,24 +83,34 @@ export class Calls {
       this.#breakCycle(inbox.get(turn.key) as Accepted, origin.effect, [self, ...path, self]);
     } else if (!path.includes(self) && path.length < MAX_PROBE_PATH) {
       const purpose: Probe = { kind: "probe", origin, path: [...path, self] };
-      const children = new Map(this.#openCalls(turn.key).map((child) => [child.to, child]));
-      for (const child of children.values())
+      const children = this.#openCalls().map(([effect, call]) => this.#childOf(turn.key, effect, call));
+      for (const child of new Map(children.map((it) => [it.to, it])).values())
         this.#gate.append({ type: "posted", ...child, trace: task.trace, purpose });
     }
   }
 
-  #breakCycle({ key, trace }: Accepted, effect: number, cycle: string[]): void {
+  #breakCycle(task: Accepted, effect: number, cycle: string[]): void {
     const call = this.#gate.fold.turn?.waits.open.get(effect);
     if (call?.kind !== "call") return;
     const names = cycle.map((peer) => peer.slice(0, peer.indexOf(".")));
-    this.#gate.append({ type: "posted", ...this.#childOf(key, effect, call), trace, purpose: { kind: "cancel" } });
+    this.#cancel(task, effect, call);
     const message = `these sessions are waiting for each other: ${names.join(" → ")}`;
     this.#waits.answer(effect, { error: { code: "call_cycle", message } });
   }
 
-  #openCalls(key: TaskKey): { to: Address; key: TaskKey }[] {
-    const open = [...(this.#gate.fold.turn?.waits.open ?? [])];
-    return open.flatMap(([effect, ask]) => (ask.kind === "call" ? [this.#childOf(key, effect, ask)] : []));
+  #cancel(task: Accepted, effect: number, call: Call): void {
+    const site = this.#siteOf(task, effect);
+    const purpose: Purpose = { kind: "cancel", caller: site };
+    this.#gate.append({ type: "posted", ...this.#childOf(task.key, effect, call), trace: task.trace, purpose, site });
+    this.#gate.hurry();
+  }
+
+  #openCalls(): [effect: number, call: Call][] {
+    return [...(this.#gate.fold.turn?.waits.open ?? [])].filter((it): it is [number, Call] => it[1].kind === "call");
+  }
+
+  #siteOf({ key, caller }: Accepted, effect: number): CallSite {
+    return { peer: peerOf(this.#address), key, effect, depth: (caller?.depth ?? 0) + 1 };
   }
 
   /** Made from the effect's id, so that a repeat is the same task in the same session. */

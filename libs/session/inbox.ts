@@ -79,7 +79,7 @@ export class Inbox {
     const { gate, tasks, waits, calls, cancel } = this.#parts;
     const { inbox, signals } = gate.fold;
     // A caller's cancel can overtake its call.
-    if (purpose.kind === "cancel") return tasks.forestall(identityOf(task), { error: CANCELLED });
+    if (purpose.kind === "cancel") return tasks.forestall(identityOf(task), { error: CANCELLED }, purpose.caller);
     if (purpose.kind === "signal") {
       const { name, sender } = purpose;
       // A turn that is waiting for it can finish, which frees room.

@@ -3,6 +3,7 @@ import type { TaskStatus } from "../protocol/api.ts";
 import type { Waiter } from "../protocol/fleet.ts";
 import type {
   Accepted,
+  CallSite,
   Ended,
   Paused,
   Resumed,
@@ -92,9 +93,9 @@ export class Tasks {
   }
 
   /** Ends a task that has not arrived, so that it never runs. */
-  forestall(identity: TaskIdentity, outcome: Outcome): LiveTask {
+  forestall(identity: TaskIdentity, outcome: Outcome, caller: CallSite | undefined): LiveTask {
     const task = this.#track(identity);
-    this.end(identity.key, outcome);
+    this.end(identity.key, outcome, caller);
     return task;
   }
 
@@ -120,10 +121,9 @@ export class Tasks {
     if (turn?.paused) this.#advance(turn.key, { type: "resumed" });
   }
 
-  end(key: TaskKey, outcome: Outcome): void {
-    const { inbox, turn } = this.#gate.fold;
+  end(key: TaskKey, outcome: Outcome, caller = this.#gate.fold.inbox.get(key)?.caller): void {
+    const { turn } = this.#gate.fold;
     const task = this.#live.get(key) as LiveTask;
-    const caller = inbox.get(key)?.caller;
     const ended: Ended = {
       type: "ended",
       ...identityOf(task.identity),

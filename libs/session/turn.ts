@@ -46,6 +46,8 @@ export class Turn {
   #partsSent = 0;
   /** The sandbox's last word, while nothing has happened since. */
   #waiting: WaitingMessage | undefined;
+  /** Records the end of a turn that has left its sandbox. */
+  #recordEnd: (() => void) | undefined;
 
   constructor(task: Accepted, parts: TurnOptions) {
     this.task = task;
@@ -99,6 +101,7 @@ export class Turn {
 
   /** Passes a recorded part on, if a sandbox is running the turn. */
   deliver(effect: number, part: ResponsePart): void {
+    this.#endIfDue();
     if (!this.#running) return;
     this.#resume();
     this.#partsSent++;
@@ -112,7 +115,7 @@ export class Turn {
     if (waits.answering) return;
     const { until, ranMs = 0 } = this.#waiting;
     if (Math.min(until ?? Number.POSITIVE_INFINITY, waits.nextDeadline) < now + DUE_SOON_MS) return;
-    this.#leave(true);
+    this.handOn();
     tasks.pause(ranMs);
     gate.append({ type: "suspended", until });
   }
@@ -143,15 +146,13 @@ export class Turn {
   }
 
   fail(error: TaskError): void {
-    const { gate, tasks, calls } = this.#parts;
-    this.#leave(true);
-    calls.cancelAll(this.task);
-    tasks.end(this.task.key, { error: gate.fold.turn?.interruption ?? error });
-    gate.snapshotIfDue();
+    const { gate, tasks } = this.#parts;
+    this.#end(true, () => tasks.end(this.task.key, { error: gate.fold.turn?.interruption ?? error }));
   }
 
-  /** Leaves the turn unfinished, for another node to recover. */
+  /** Leaves the turn unfinished, to be taken up again by replay. */
   handOn(): void {
+    this.over = true;
     this.#leave(true);
   }
 
@@ -234,20 +235,36 @@ export class Turn {
   }
 
   #finish({ output, error, change, whole, taken = [], hibernate }: TurnEnd): void {
-    const { gate, tasks, calls } = this.#parts;
+    const { gate, tasks } = this.#parts;
     const outcome: Outcome = error ? { error: this.#fold.interruption ?? error } : { data: output };
-    this.#leave(false);
     this.wantsHibernation = hibernate === true;
-    calls.cancelAll(this.task);
-    for (const effect of taken) this.#endReceived(effect, outcome);
-    if (change) gate.append({ type: "changed", data: change });
-    tasks.end(this.task.key, outcome);
-    if (whole) gate.fold.compactState(whole);
+    this.#end(false, () => {
+      for (const effect of taken) this.#endReceived(effect, outcome);
+      if (change) gate.append({ type: "changed", data: change });
+      tasks.end(this.task.key, outcome);
+      if (whole) gate.fold.compactState(whole);
+    });
+  }
+
+  #end(abandoned: boolean, recordEnd: () => void): void {
+    this.#leave(abandoned);
+    this.#parts.calls.cancelAll(this.task);
+    this.#recordEnd = recordEnd;
+    this.#endIfDue();
+  }
+
+  /** An interrupted turn ends after the tasks that it called, so that "cancelled" means that all its work has stopped. */
+  #endIfDue(): void {
+    const { gate, calls } = this.#parts;
+    if (!this.#recordEnd || (gate.fold.turn?.interruption && calls.anyOpen)) return;
+    this.#recordEnd();
+    this.#recordEnd = undefined;
+    this.over = true;
     gate.snapshotIfDue();
   }
 
   #leave(abandoned: boolean): void {
-    this.over = true;
+    this.#waiting = undefined;
     this.#running = false;
     this.#effects?.close();
     this.#parts.emit({ type: "leave-sandbox", abandoned });

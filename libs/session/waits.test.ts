@@ -131,3 +131,18 @@ test.each([
   const [first] = session.commit();
   expect(first.records.map(({ type }) => type)).toEqual(["stepped", "stepped", "asked", follower]);
 });
+
+test("a cancelled turn ends after the task that it called, on this node or the next", () => {
+  const session = waiting({ kind: "call", agent: "helper" });
+  session.dispatch([cancel("first")]);
+  const end = { type: "end", error: {}, change: bytes("kept") };
+  session.say(end).commit();
+  for (const node of [recovered(session).say(end), session]) {
+    node.commit();
+    expect(node.recorded("posted").at(-1).purpose.kind).toBe("cancel");
+    expect(node.recorded("ended")).toEqual([]);
+    node.dispatch([task("first", { purpose: { kind: "answer", effect: 1, error: { code: "cancelled" } } })]);
+    node.commit();
+    expect(node.journal.slice(-2)).toMatchObject([{ type: "changed" }, { error: { code: "cancelled" } }]);
+  }
+});

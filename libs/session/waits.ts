@@ -108,7 +108,9 @@ export class Waits {
   /** Does nothing unless the wait is open. */
   answer(effect: number, answer: ResponsePart): void {
     const { turn } = this.#gate.fold;
-    if (!turn?.waits.open.has(effect) || turn.interruption || this.#gate.closed) return;
+    const kind = turn?.waits.open.get(effect)?.kind;
+    // An interrupted turn waits for nothing but the end of its calls.
+    if (!kind || (turn?.interruption && kind !== "call") || this.#gate.closed) return;
     const part: ResponsePart = { ...answer, done: true };
     // First, so that no commit ends on an answered wait whose turn still counts as asleep.
     this.#tasks.resume();

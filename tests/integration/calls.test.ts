@@ -106,12 +106,12 @@ test.concurrent("a call that a busy session refuses is on record there, so that 
   expect(trace_id).toBe((await firstTaskOf(a("busy"))).data.trace_id);
 });
 
-test.concurrent("a cancel reaches every task below", async () => {
+test.concurrent("a cancel answers once every task below has ended", async () => {
   const receipt = await a("top").send(calling("b", "middle", calling("b", "bottom", { wait: "never" })));
   await reaches(world, await firstTaskOf(b("bottom")), "waiting");
   expect((await world.client.cancel(receipt.task_id)).status).toBe("cancelled");
   for (const id of ["middle", "bottom"])
-    expect((await endOf(world, await firstTaskOf(b(id)))).status).toBe("cancelled");
+    expect((await world.client.task((await firstTaskOf(b(id))).task_id)).status).toBe("cancelled");
 });
 
 test("each call makes exactly one task while the state-store, NATS and the node are killed", async () => {
