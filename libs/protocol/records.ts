@@ -28,8 +28,8 @@ export interface CallSite {
 export type Purpose =
   | { kind: "task"; busy?: BusyPolicy; caller?: CallSite }
   | { kind: "signal"; name: string; sender: string }
-  /** `caller` is answered if the cancel overtakes its call. */
-  | { kind: "cancel"; caller?: CallSite }
+  /** `caller` is answered if the cancel overtakes its call. `cycle` names the agents that wait for each other. */
+  | { kind: "cancel"; caller?: CallSite; cycle?: string }
   | { kind: "answer"; effect: number; error?: { code: string; message: string } }
   | { kind: "probe"; origin: CallSite; path: string[] }
   /** From a deploy: a cron that the agent declares. */

@@ -39,7 +39,7 @@ const error = z.object({ code: z.string().max(MAX_NAME_LENGTH), message: z.strin
 export const purpose: z.ZodType<Purpose> = z.discriminatedUnion("kind", [
   z.object({ kind: z.literal("task"), busy: busyPolicy.optional(), caller: callSite.optional() }),
   z.object({ kind: z.literal("signal"), name: label, sender: label }),
-  z.object({ kind: z.literal("cancel"), caller: callSite.optional() }),
+  z.object({ kind: z.literal("cancel"), caller: callSite.optional(), cycle: error.shape.message.optional() }),
   z.object({ kind: z.literal("answer"), effect: count, error: error.optional() }),
   z.object({ kind: z.literal("probe"), origin: callSite, path: z.array(peer).max(128) }),
   z.object({ kind: z.literal("schedule"), name: label, at: time, cron }),

@@ -93,14 +93,13 @@ export class Calls {
     const call = this.#gate.fold.turn?.waits.open.get(effect);
     if (call?.kind !== "call") return;
     const names = cycle.map((peer) => peer.slice(0, peer.indexOf(".")));
-    this.#cancel(task, effect, call);
-    const message = `these sessions are waiting for each other: ${names.join(" → ")}`;
-    this.#waits.answer(effect, { error: { code: "call_cycle", message } });
+    // The task's end answers the call. Were the turn told now, it might finish and let the task start.
+    this.#cancel(task, effect, call, names.join(" → "));
   }
 
-  #cancel(task: Accepted, effect: number, call: Call): void {
+  #cancel(task: Accepted, effect: number, call: Call, cycle?: string): void {
     const site = this.#siteOf(task, effect);
-    const purpose: Purpose = { kind: "cancel", caller: site };
+    const purpose: Purpose = { kind: "cancel", caller: site, cycle };
     this.#gate.append({ type: "posted", ...this.#childOf(task.key, effect, call), trace: task.trace, purpose, site });
     this.#gate.hurry();
   }

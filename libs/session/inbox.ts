@@ -8,7 +8,7 @@ import type { TaskKey } from "../protocol/task-key.ts";
 import type { Calls } from "./calls.ts";
 import type { Gate } from "./gate.ts";
 import type { Emit } from "./messages.ts";
-import { identityOf, type LiveTask, statusOf, type Tasks } from "./tasks.ts";
+import { CYCLE_ERROR, identityOf, type LiveTask, statusOf, type Tasks } from "./tasks.ts";
 import { NEXT_TASK } from "./wait-fold.ts";
 import type { Waits } from "./waits.ts";
 
@@ -29,6 +29,11 @@ const BUSY: Refusal = {
 export const cancellation = (message: string): TaskError => ({ code: "cancelled", name: "CancelledError", message });
 const CANCELLED = cancellation("the task was cancelled");
 const INTERRUPTED = cancellation("the task was interrupted by a later one");
+
+const cycleError = (cycle: string): TaskError => ({
+  ...cancellation(`these sessions are waiting for each other: ${cycle}`),
+  name: CYCLE_ERROR,
+});
 
 const PLAIN_TASK: Purpose = { kind: "task" };
 
@@ -69,7 +74,7 @@ export class Inbox {
       if (waiter && found.type === "ended") gate.hold(() => emit({ type: "result", waiter, ended: found }));
       return { status: statusOf(found), trace: found.trace };
     }
-    if (live && purpose.kind === "cancel") cancel(task.key, CANCELLED);
+    if (live && purpose.kind === "cancel") cancel(task.key, purpose.cycle ? cycleError(purpose.cycle) : CANCELLED);
     const admitted = live ?? this.#admit(task, purpose, full);
     if (waiter && "identity" in admitted) tasks.addWaiter(admitted, waiter);
     return admitted;

@@ -19,6 +19,9 @@ import type { Emit } from "./messages.ts";
 /** Waiters past this many find the result in the journal themselves. */
 const MAX_WAITERS = 16;
 
+/** The name of the error of a task that is cancelled to break a cycle of calls. */
+export const CYCLE_ERROR = "CallCycleError";
+
 export type Outcome = Pick<Ended, "data" | "error">;
 type Step = Pick<Started, "type" | "version"> | Pick<Paused, "type" | "ranMs"> | Pick<Resumed, "type">;
 
@@ -137,7 +140,7 @@ export class Tasks {
       const purpose = {
         kind: "answer",
         effect: caller.effect,
-        error: error && { code: error.code, message: error.message },
+        error: error && { code: error.name === CYCLE_ERROR ? "call_cycle" : error.code, message: error.message },
       } as const;
       const to = resolvePeer(this.#address, caller.peer);
       this.#gate.append({ type: "posted", to, key: caller.key, trace: ended.trace, purpose, data });

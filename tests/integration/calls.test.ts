@@ -72,6 +72,8 @@ test.concurrent.for([
   ["circular", calling("b", "circular", calling("a", "circular", {})), "call_cycle", "b → a → b"],
 ])("a call that is %s throws a CallError", async ([id, input, code, text]) => {
   expect(await a(id).run(input)).toEqual({ name: "CallError", code, message: expect.stringContaining(text) });
+  await a(id).hibernate();
+  expect((await a(id).get()).state).toEqual({ turns: 1 });
 });
 
 test.concurrent("calls may nest up to the limit", async () => {
