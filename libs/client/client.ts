@@ -28,6 +28,8 @@ export interface AgentClient<Agent = unknown> {
   sessions(options?: SessionPageOptions): Promise<Page<SessionSummary>>;
 }
 
+const secretPath = (name: string): string => `/v1/secrets/${segment("a secret's name", name)}`;
+
 export class Client {
   readonly #transport: Transport;
 
@@ -67,6 +69,25 @@ export class Client {
 
   deploy(bundle: Bundle, { signal }: CallOptions = {}): Promise<AgentBody> {
     return this.#transport.request("/v1/agents", { method: "POST", body: JSON.stringify(bundle), signal });
+  }
+
+  /** Agents that declare the secret have the new value from their next turn on. */
+  async setSecret(name: string, value: string, { signal }: CallOptions = {}): Promise<void> {
+    await this.#transport.request(secretPath(name), {
+      method: "PUT" as never,
+      body: JSON.stringify({ value }),
+      signal,
+    });
+  }
+
+  async deleteSecret(name: string, { signal }: CallOptions = {}): Promise<void> {
+    await this.#transport.request(secretPath(name), { method: "DELETE", signal });
+  }
+
+  /** The names of the tenant's secrets. */
+  async secrets({ signal }: CallOptions = {}): Promise<string[]> {
+    const { items } = await this.#transport.request<Page<{ name: string }>>("/v1/secrets", { signal });
+    return items.map(({ name }) => name);
   }
 
   /** The fleet's health. Needs a key of the tenant `default`. */

@@ -119,7 +119,33 @@ export interface SessionQuery {
   limit: number;
 }
 
-export interface StoreApi extends JournalStore, BlobStore {
+export const SECRET_NAME = /^[A-Za-z][A-Za-z0-9_]{0,127}$/;
+export const SECRET_NAME_RULE = "a letter, then up to 127 letters, digits and _";
+
+/** A shorter value would be masked wherever it occurs in ordinary text. */
+export const MIN_SECRET_BYTES = 8;
+/** With this size and this many, an agent's secrets fit one message. */
+export const MAX_SECRET_BYTES = 16 * 1024;
+export const MAX_AGENT_SECRETS = 32;
+export const MAX_TENANT_SECRETS = 1000;
+
+/** A secret's value, or why there is none. */
+export type Secret = { name: string; value: string } | { name: string; problem: string };
+
+export const notSet = (name: string): Secret => ({
+  name,
+  problem: `the secret ${name} is not set: run \`dormouse secret set ${name}\``,
+});
+
+export interface SecretStore {
+  putSecret(request: { tenant: string; name: string; value: string }): Promise<void>;
+  deleteSecret(request: { tenant: string; name: string }): Promise<void>;
+  /** Their names, sorted. */
+  listSecrets(request: { tenant: string }): Promise<string[]>;
+  readSecrets(request: { tenant: string; names: string[] }): Promise<Secret[]>;
+}
+
+export interface StoreApi extends JournalStore, BlobStore, SecretStore {
   fleet(request: object): Promise<{ partitions: number }>;
   /** Journals tasks while there is no node to do it. */
   dispatch(dispatch: Dispatch): Promise<DispatchAnswer>;

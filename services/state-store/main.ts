@@ -19,6 +19,7 @@ import { redisBlobs } from "./redis-blobs.ts";
 import { redisJournal } from "./redis-journal.ts";
 import { registry } from "./registry.ts";
 import { Scripts } from "./scripts.ts";
+import { secrets } from "./secrets.ts";
 
 export async function start({ config, log, bus }: ServiceContext): Promise<RunningService> {
   const { partitions, limits } = config;
@@ -46,6 +47,7 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
     ...sessionStore,
     ...catalogue(scripts),
     ...metering(scripts),
+    ...secrets(redis, config.secretsKey),
     ...registry(scripts, blobs, storage, (agent) => bus.send(subjects.deploys, agent)),
     fleet: async () => ({ partitions }),
     dispatch: (dispatch) => nodeless.dispatch(dispatch),

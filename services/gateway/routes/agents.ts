@@ -14,6 +14,7 @@ import { subjects } from "../../../libs/protocol/subjects.ts";
 import type { Gateway } from "../gateway.ts";
 import { cursorAfter, pageQuery } from "../requests.ts";
 import { Tasks } from "../tasks.ts";
+import { secretRoutes } from "./secrets.ts";
 
 const VERSION_LENGTH = 32;
 /** For one upload to S3, or for a sandbox to start and evaluate the bundle. */
@@ -32,7 +33,9 @@ const bodyOf = ({ manifest, version, deployedAt }: AgentVersion): AgentBody => (
   deployed_at: new Date(deployedAt).toISOString(),
 });
 
+/** Agents, and the secrets that they use. */
 export function agentRoutes(app: FastifyInstance, gateway: Gateway): void {
+  secretRoutes(app, gateway);
   const { config, store, calls } = gateway;
   const tasks = new Tasks(gateway);
   const slowStore = calls.to<StoreApi>(subjects.store, "state-store", SLOW_CALL_MS);
