@@ -16,8 +16,8 @@ const program = new Command("dormouse").description(description).version(version
 
 const dataOption = (): Option => new Option("--data <dir>", "the local fleet's data folder").default(".dormouse");
 
-const clientCommand = (name: string): Command =>
-  program
+const clientCommand = (name: string, parent = program): Command =>
+  parent
     .command(name)
     .option("--url <url>", "a gateway; its key is DORMOUSE_API_KEY (default: DORMOUSE_URL, or the local fleet)")
     .addOption(dataOption());
@@ -53,6 +53,39 @@ clientCommand("send")
   .option("--no-wait", "print the task's id once it is accepted")
   .option("--json", "print the whole task as JSON")
   .action(async (agent, session, input, options) => (await import("./send.ts")).send(agent, session, input, options));
+
+clientCommand("signal")
+  .description("send a signal to a session")
+  .argument("<agent>", "the agent's name")
+  .argument("<session>", "the session's id")
+  .argument("<name>", "the signal's name")
+  .argument("[data]", "what it carries")
+  .option("--json-input", "parse the data as JSON (default: it is text)")
+  .option("--key <key>", "an idempotency key: sending it again gives no second signal")
+  .action(async (agent, session, name, data, options) =>
+    (await import("./signal.ts")).signal({ agent, session, name, data }, options),
+  );
+
+clientCommand("cancel")
+  .description("cancel a task and wait for its end")
+  .argument("<task>", "the task's id")
+  .action(async (id, options) => (await import("./cancel.ts")).cancel(id, options));
+
+const secret = program.command("secret").description("manage the secrets that agents use");
+
+clientCommand("set", secret)
+  .description("set a secret to standard input, or to what you type")
+  .argument("<name>", "the secret's name")
+  .action(async (name, options) => (await import("./secret.ts")).setSecret(name, options));
+
+clientCommand("list", secret)
+  .description("print the secrets' names")
+  .action(async (options) => (await import("./secret.ts")).listSecrets(options));
+
+clientCommand("delete", secret)
+  .description("delete a secret")
+  .argument("<name>", "the secret's name")
+  .action(async (name, options) => (await import("./secret.ts")).deleteSecret(name, options));
 
 clientCommand("status")
   .description("show the fleet's health")
