@@ -1,11 +1,9 @@
-import type { LookupAddress } from "node:dns";
-import { lookup } from "node:dns/promises";
-import type { LookupFunction } from "node:net";
 import { Agent, type Dispatcher, errors, Pool } from "undici";
 import { CONNECT_OPTIONS } from "../http/connect.ts";
 import type { ResponsePart } from "../protocol/records.ts";
 import { Forbidden, RuledExchange } from "./forbidden.ts";
-import { type EgressRules, refuseAddress, refuseUrl } from "./rules.ts";
+import { checkedLookup, type Resolver } from "./lookup.ts";
+import { type EgressRules, refuseUrl } from "./rules.ts";
 
 interface BrokerRequest {
   method: string;
@@ -14,10 +12,11 @@ interface BrokerRequest {
   body?: Uint8Array;
 }
 
-type Resolver = (hostname: string) => Promise<LookupAddress[]>;
+/** Gives the headers to send in place of these, or throws if the request must not go. */
+export type HeaderHook = (url: URL, headers: BrokerRequest["headers"]) => BrokerRequest["headers"];
 
 /** These describe the connection and its framing, which are the broker's. */
-const DROPPED_HEADERS = new Set([
+export const DROPPED_HEADERS = new Set([
   "connection",
   "content-length",
   "expect",
@@ -36,7 +35,8 @@ const DROPPED_HEADERS = new Set([
 export class Broker {
   private readonly rules: EgressRules;
   private readonly maxBytes: number;
-  private readonly resolve: Resolver;
+  private readonly resolve: Resolver | undefined;
+  private readonly headersFor: HeaderHook;
   /** The broker's own, so that a connection checked under these rules never serves other rules. */
   private readonly agent: Agent;
   private readonly inFlight = new Set<RuledExchange>();
@@ -44,11 +44,13 @@ export class Broker {
   constructor(
     rules: EgressRules,
     limits: { valueBytes: number },
-    resolve: Resolver = (hostname) => lookup(hostname, { all: true }),
+    resolve?: Resolver,
+    headersFor: HeaderHook = (_, headers) => headers,
   ) {
     this.rules = rules;
     this.maxBytes = limits.valueBytes;
     this.resolve = resolve;
+    this.headersFor = headersFor;
     this.agent = new Agent({ factory: (origin) => this.poolFor(new URL(origin)) });
   }
 
@@ -86,31 +88,16 @@ export class Broker {
     if (method.toUpperCase() === "CONNECT") throw new errors.InvalidArgumentError("The method CONNECT is not allowed");
     const refusal = refuseUrl(this.rules, url);
     if (refusal) throw new Forbidden(refusal);
-    const kept = headers.filter(([name]) => !DROPPED_HEADERS.has(name.toLowerCase()));
+    const kept = this.headersFor(url, headers).filter(([name]) => !DROPPED_HEADERS.has(name.toLowerCase()));
     return { origin: url.origin, path: url.pathname + url.search, method, headers: kept.flat(), body };
   }
 
   private poolFor(origin: URL): Pool {
-    // The socket connects to the very addresses checked here, so a name that changes its answer gains nothing.
-    const checkedLookup: LookupFunction = (hostname, _, callback) => {
-      this.allowedAddresses(origin, hostname).then(
-        (addresses) => callback(null, addresses),
-        (error) => callback(error, []),
-      );
-    };
     return new Pool(origin, {
       // A tool may take ten minutes; the turn has the limit.
       headersTimeout: 0,
       bodyTimeout: 0,
-      connect: { ...CONNECT_OPTIONS, lookup: checkedLookup },
+      connect: { ...CONNECT_OPTIONS, lookup: checkedLookup(this.rules, origin, this.resolve) },
     });
-  }
-
-  private async allowedAddresses(origin: URL, hostname: string): Promise<LookupAddress[]> {
-    const addresses = await this.resolve(hostname);
-    const refusals = addresses.map(({ address }) => refuseAddress(this.rules, origin, address));
-    const allowed = addresses.filter((_, index) => refusals[index] === undefined);
-    if (allowed.length === 0) throw new Forbidden(refusals[0]);
-    return allowed;
   }
 }

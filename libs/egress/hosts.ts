@@ -1,3 +1,5 @@
+import { DormouseError } from "../protocol/errors.ts";
+
 /** The `host:port` of an entry in an agent's `egress` or `idempotent` list. */
 export interface HostPattern {
   /** As a URL spells it: lower case, punycode, IPv6 in brackets. It may start with `*.`. */
@@ -31,3 +33,14 @@ export const matchesPort = (listed: number | undefined, port: number): boolean =
 export const matchesHost = (pattern: HostPattern, host: string, port: number): boolean =>
   matchesPort(pattern.port, port) &&
   (pattern.host.startsWith("*.") ? host.endsWith(pattern.host.slice(1)) : host === pattern.host);
+
+/** Tells whether a URL is at one of these hosts. `list` names them in an error. */
+export function parseHosts(list: string, entries: string[]): (url: URL) => boolean {
+  const patterns = entries.map((entry) => {
+    const pattern = parseHostPattern(entry);
+    if (pattern && pattern.host !== "public") return pattern;
+    const forms = 'a host ("api.example.com"), a wildcard or an address, each with an optional ":port"';
+    throw new DormouseError("invalid_agent", `The ${list} entry ${JSON.stringify(entry)} is not ${forms}`);
+  });
+  return (url) => patterns.some((pattern) => matchesHost(pattern, hostOf(url), portOf(url)));
+}

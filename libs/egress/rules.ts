@@ -7,6 +7,8 @@ import { type HostPattern, hostOf, isAddress, matchesHost, matchesPort, parseHos
  * An address that is not public needs a place in `ranges` as well, whatever name led to it.
  */
 export interface EgressRules {
+  /** The key of the agent's definition that they came from. */
+  list: "egress" | "connect";
   names: HostPattern[];
   ranges: { range: Range; port: number | undefined }[];
   publicPorts: (number | undefined)[];
@@ -17,12 +19,19 @@ const FORMS =
   'a host ("api.example.com"), a wildcard ("*.example.com"), an address ("10.0.0.5", "[fd00::5]"), ' +
   'a range ("10.0.0.0/8", "[fd00::]/8") or "public", each with an optional ":port"';
 
-export function parseEgress(entries: string[]): EgressRules {
-  const rules: EgressRules = { names: [], ranges: [], publicPorts: [] };
+export function parseEgress(entries: string[], list: EgressRules["list"] = "egress"): EgressRules {
+  const rules: EgressRules = { list, names: [], ranges: [], publicPorts: [] };
   for (const entry of entries)
     if (!addRule(rules, entry))
-      throw new DormouseError("invalid_agent", `The egress entry ${JSON.stringify(entry)} is not ${FORMS}`);
+      throw new DormouseError("invalid_agent", `The ${list} entry ${JSON.stringify(entry)} is not ${FORMS}`);
   return rules;
+}
+
+export function parseConnect(entries: string[]): EgressRules {
+  const portless = entries.find((entry) => !/:\d+$/.test(entry));
+  if (portless === undefined) return parseEgress(entries, "connect");
+  const message = `The connect entry ${JSON.stringify(portless)} needs a port, as in "db.example.com:5432"`;
+  throw new DormouseError("invalid_agent", message);
 }
 
 function addRule(rules: EgressRules, entry: string): boolean {
@@ -60,8 +69,8 @@ export function refuseUrl(rules: EgressRules, url: URL): string | undefined {
   const host = hostOf(url);
   const port = portOf(url);
   if (allowsHost(rules, host, port)) return undefined;
-  const rule = ruleFor(isAddress(host) ? destinationText(host) : host, port);
-  return `The agent may not reach ${host}:${port}. To allow it, add ${rule} to its egress list.`;
+  const rule = ruleFor(rules, isAddress(host) ? destinationText(host) : host, port);
+  return `The agent may not reach ${host}:${port}. To allow it, add ${rule} to its ${rules.list} list.`;
 }
 
 /** Why the name in `url`, which `refuseUrl` let pass, may not be reached at `address`, if it may not. */
@@ -72,7 +81,7 @@ export function refuseAddress(rules: EgressRules, url: URL, address: string): st
   const destination = destinationText(address);
   return (
     `The agent may not reach ${hostOf(url)}:${port}: it resolves to ${destination}, which is reached only when listed. ` +
-    `To allow it, add ${ruleFor(destination, port)} to its egress list.`
+    `To allow it, add ${ruleFor(rules, destination, port)} to its ${rules.list} list.`
   );
 }
 
@@ -90,5 +99,5 @@ function isListed(rules: EgressRules, address: string, port: number): boolean {
 
 const destinationText = (address: string): string => hostTextOf(destinationOf(parseAddress(address)));
 
-const ruleFor = (host: string, port: number): string =>
-  matchesPort(undefined, port) ? `"${host}"` : `"${host}:${port}"`;
+const ruleFor = ({ list }: EgressRules, host: string, port: number): string =>
+  list === "egress" && matchesPort(undefined, port) ? `"${host}"` : `"${host}:${port}"`;

@@ -1,5 +1,5 @@
 import { chat } from "../chat/chat.ts";
-import { EVENT_TYPE, type RunTurn } from "../protocol/guest.ts";
+import { EVENT_TYPE, type RunTurn, STEP_ROUTE } from "../protocol/guest.ts";
 import { MODEL_VARIABLES } from "../protocol/models.ts";
 import type { Context } from "../sdk/context.ts";
 import { OutcomeUnknownError } from "../sdk/outcome-unknown.ts";
@@ -11,6 +11,7 @@ import { journaledFetch } from "./fetch.ts";
 import { log } from "./log.ts";
 import type { TurnState } from "./memory.ts";
 import { schedule, unschedule } from "./schedule.ts";
+import type { StepSupplies } from "./step-tools.ts";
 import { Steps } from "./steps.ts";
 import type { Strand } from "./strand.ts";
 import { encodeWithin } from "./values.ts";
@@ -30,6 +31,7 @@ export interface ContextOptions {
   turn: Strand;
   state: TurnState;
   requests: Requests;
+  supplies: StepSupplies;
   /** Decodes a task's input, and checks it against the agent's schema. */
   readInput(bytes: Uint8Array): Promise<unknown>;
 }
@@ -76,9 +78,9 @@ export class TurnContext implements Context<unknown> {
     return this.#signal;
   }
 
-  readonly step = <Result>(name: string, body: () => Result | Promise<Result>): Promise<Result> => {
-    this.#steps ??= new Steps(this.#turn);
-    return this.#steps.run(name, body);
+  readonly step: Api["step"] = (name, body, options) => {
+    this.#steps ??= new Steps(this.#turn, this.#options.supplies);
+    return this.#steps.run(name, body, options);
   };
 
   readonly emit = (type: string, data: unknown = null): void => {
@@ -95,6 +97,10 @@ export class TurnContext implements Context<unknown> {
   readonly resolve = (error: unknown): void => {
     const unknown = causesOf(error).find((cause) => cause instanceof OutcomeUnknownError);
     if (!unknown) throw new TypeError("ctx.resolve takes an OutcomeUnknownError, or an error caused by one");
+    if (unknown.route.startsWith(STEP_ROUTE)) {
+      this.#refuseInStep("ctx.resolve of a step's outcome");
+      this.#steps?.reopen(unknown.route);
+    }
     const strand = this.#strand;
     strand.timeline.output({ type: "resolved", scope: strand.scope, route: unknown.route }, strand);
   };

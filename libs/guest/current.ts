@@ -9,6 +9,9 @@ export const currentStrand = (): Strand | undefined => storage.getStore();
 
 export const within = <Result>(strand: Strand, body: () => Result): Result => run.call(storage, strand, body) as Result;
 
+/** Runs `body`, and all that follows from it, in no turn. */
+export const outside = <Result>(body: () => Result): Result => run.call(storage, undefined, body) as Result;
+
 /**
  * Before Node 24 every `AsyncLocalStorage` in use is kept for ever and slows each promise, and fresh modules
  * make new ones each turn. So each is switched off once no running turn uses it.

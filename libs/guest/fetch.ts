@@ -6,6 +6,7 @@ import { LimitError } from "./errors.ts";
 import { real } from "./real.ts";
 import { type Call, callOf, checkSize, hashOf, urlOf } from "./request.ts";
 import type { Strand } from "./strand.ts";
+import { isTelemetry, sendTelemetry } from "./telemetry.ts";
 
 const MAX_REDIRECTS = 20;
 const REDIRECTS = new Set([301, 302, 303, 307, 308]);
@@ -21,6 +22,7 @@ export async function journaledFetch(input: string | URL | Request, init?: Reque
   if (!strand || strand.timeline.closed) return new Promise(() => {});
   if (/^(?:data|blob):/i.test(input instanceof Request ? input.url : String(input))) return real.fetch(input, init);
   const call = callOf(input, init);
+  if (isTelemetry(strand, call.url)) return describe(sendTelemetry(strand, call), call.url, false);
   const response = follow(strand, call);
   try {
     return await (writes(call.method) ? strand.exchanges.protect(response) : response);

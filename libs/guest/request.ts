@@ -12,6 +12,7 @@ export interface Call {
   /** A promise when the body has to be read first. */
   request: HttpRequest | Promise<HttpRequest>;
   method: string;
+  url: string;
   signal: AbortSignal | null | undefined;
   redirect: RequestInit["redirect"];
 }
@@ -35,14 +36,14 @@ export function callOf(input: string | URL | Request, init: RequestInit = {}): C
       headers: withDefaults(headers),
       body: body == null ? undefined : Buffer.from(body),
     };
-    return { request, method, signal, redirect };
+    return { request, method, url: request.url, signal, redirect };
   }
   const full = new Request(input, init);
   const head = { method: full.method, url: urlOf(full.url), headers: withDefaults(full.headers) };
   const request = full.body ? full.arrayBuffer().then((bytes) => ({ ...head, body: new Uint8Array(bytes) })) : head;
   // A Request's own signal stops following its source once the Request is collected.
   const source = signal ?? (input instanceof Request ? input.signal : undefined);
-  return { request, method: full.method, signal: source, redirect: full.redirect };
+  return { request, method: full.method, url: head.url, signal: source, redirect: full.redirect };
 }
 
 export function urlOf(input: string | URL, base?: string): string {

@@ -1,14 +1,16 @@
 import type { Address } from "../protocol/address.ts";
 import type { ControlMessage, FromGuest, RunTurn, ToGuest } from "../protocol/guest.ts";
-import { DEFAULT_LIMITS } from "../protocol/limits.ts";
+import { DEFAULT_LIMITS, type Limits } from "../protocol/limits.ts";
 import { Bundle } from "./bundle.ts";
 import { within } from "./current.ts";
 import { taskErrorOf } from "./errors.ts";
 import { Exchanges } from "./exchanges.ts";
 import { Memory } from "./memory.ts";
+import { NodeLink } from "./node-link.ts";
+import { Resources } from "./resources.ts";
 import { Strand } from "./strand.ts";
 import { Timeline } from "./timeline.ts";
-import { Turn } from "./turn.ts";
+import { type Shared, Turn } from "./turn.ts";
 import { startWatchdog } from "./watchdog.ts";
 
 /** Serves one agent version's turns, for any number of sessions, as its node directs. */
@@ -16,18 +18,19 @@ export class Runtime {
   readonly #send: (message: FromGuest) => void;
   readonly #turns = new Map<number, Turn>();
   readonly #memories = new Map<Address, Memory>();
-  #bundle = new Bundle("");
-  #limits = DEFAULT_LIMITS;
+  readonly #link: NodeLink;
+  #shared: Shared;
 
   constructor(send: (message: FromGuest) => void) {
     this.#send = send;
+    this.#link = new NodeLink((message) => send([0, message]));
+    this.#shared = this.#load("", DEFAULT_LIMITS);
   }
 
   handle(message: ToGuest): void {
     switch (message.type) {
       case "load":
-        this.#bundle = new Bundle(message.code);
-        this.#limits = message.limits;
+        this.#shared = this.#load(message.code, message.limits);
         if (message.watch) startWatchdog();
         break;
       case "inspect":
@@ -49,16 +52,27 @@ export class Runtime {
       case "forget":
         this.#memories.delete(message.address);
         break;
+      case "socket":
+      case "secrets":
+      case "masked":
+        this.#link.handle(message);
+        break;
       case "ping":
         this.#send([0, { type: "pong" }]);
         break;
     }
   }
 
+  #load(code: string, limits: Limits): Shared {
+    const bundle = new Bundle(code);
+    return { bundle, limits, link: this.#link, resources: new Resources(bundle, this.#link) };
+  }
+
   #run(run: RunTurn): void {
     if (run.state) this.#memories.set(run.address, new Memory(run.state));
     const memory = this.#memories.get(run.address) as Memory;
-    const turn = new Turn(run, this.#bundle, memory, this.#limits, (message) => {
+    const turn = new Turn(run, this.#shared, memory, (message) => {
+      if (message.type === "telemetry") return this.#link.send({ ...message, turn: run.turn });
       if (message.type === "end") this.#turns.delete(run.turn);
       this.#send([run.turn, message]);
     });
@@ -67,10 +81,10 @@ export class Runtime {
 
   /** Evaluates the bundle in a turn that is over before anything can come of it. */
   #inspect(): ControlMessage {
-    const timeline = new Timeline({ history: [], limits: this.#limits, send() {}, fail() {} });
+    const timeline = new Timeline({ history: [], limits: this.#shared.limits, send() {}, fail() {} });
     try {
       const strand = new Strand(timeline, new Exchanges(timeline), "");
-      return { type: "inspected", definition: within(strand, () => this.#bundle.describe()) };
+      return { type: "inspected", definition: within(strand, () => this.#shared.bundle.describe()) };
     } catch (thrown) {
       return { type: "inspected", error: taskErrorOf(thrown) };
     } finally {

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { TaskError } from "../protocol/api.ts";
-import { MAX_CLOCK_LENGTH, type TurnMessage } from "../protocol/guest.ts";
+import { MAX_CLOCK_LENGTH, type Telemetry, type TurnMessage } from "../protocol/guest.ts";
 import { type Limits, overLimit } from "../protocol/limits.ts";
 import type { GuestRecord, Scope, TurnRecord } from "../protocol/records.ts";
 import { type Delivery, type Output, type Recorded, Replay } from "../session/replay.ts";
@@ -19,7 +19,7 @@ const MAX_UNSENT = 1024;
 export interface TimelineOptions {
   history: TurnRecord[];
   limits: Limits;
-  send(message: TurnMessage): void;
+  send(message: TurnMessage | Telemetry): void;
   fail(error: TaskError): void;
 }
 
@@ -63,7 +63,7 @@ export class Timeline {
   runningSteps = 0;
   /** Called when the code may have run out of things to do. Set only while it has a durable wait. */
   onQuiet: (() => void) | undefined;
-  readonly #send: (message: TurnMessage) => void;
+  readonly #send: (message: TurnMessage | Telemetry) => void;
   readonly #tape: Tape;
   #effectCount = 0;
   #unsent: GuestRecord[] = [];
@@ -137,7 +137,7 @@ export class Timeline {
   }
 
   /** Sends a message to the node, after every record that is needed to get to it again. */
-  report(message: TurnMessage, origin?: Origin): void {
+  report(message: TurnMessage | Telemetry, origin?: Origin): void {
     if (this.closed) return;
     this.#noteClock("", this.#tape);
     if (origin?.scope) this.#noteClock(origin.scope, origin.tape);

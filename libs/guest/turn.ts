@@ -1,5 +1,5 @@
 import type { TaskError } from "../protocol/api.ts";
-import type { RunTurn, TurnEnd, TurnMessage } from "../protocol/guest.ts";
+import type { RunTurn, Telemetry, TurnEnd, TurnMessage } from "../protocol/guest.ts";
 import type { Limits } from "../protocol/limits.ts";
 import type { ResponsePart } from "../protocol/records.ts";
 import type { Bundle } from "./bundle.ts";
@@ -9,12 +9,23 @@ import { taskErrorOf } from "./errors.ts";
 import { Exchanges } from "./exchanges.ts";
 import { inputOf } from "./input.ts";
 import { type Memory, TurnState } from "./memory.ts";
+import type { NodeLink } from "./node-link.ts";
 import { real } from "./real.ts";
+import type { Resources } from "./resources.ts";
 import { Strand } from "./strand.ts";
+import { declareTelemetry } from "./telemetry.ts";
 import { Timeline } from "./timeline.ts";
 import { encodeWithin } from "./values.ts";
 
 type Outcome = Pick<TurnEnd, "output" | "error">;
+
+/** What the turns in a sandbox share. */
+export interface Shared {
+  bundle: Bundle;
+  limits: Limits;
+  link: NodeLink;
+  resources: Resources;
+}
 
 /** One run of the agent's code for one task. */
 export class Turn {
@@ -24,7 +35,8 @@ export class Turn {
   #stopped = false;
   readonly #requests: Requests = {};
 
-  constructor(run: RunTurn, bundle: Bundle, memory: Memory, limits: Limits, send: (message: TurnMessage) => void) {
+  constructor(run: RunTurn, shared: Shared, memory: Memory, send: (message: TurnMessage | Telemetry) => void) {
+    const { limits } = shared;
     this.#send = send;
     this.#state = new TurnState(memory, limits);
     const timeline = new Timeline({ history: run.history, limits, send, fail: (error) => this.#end({ error }) });
@@ -32,7 +44,7 @@ export class Turn {
     exchanges.beforeRequest = () => this.#requireStorableState();
     this.#strand = new Strand(timeline, exchanges, "");
     // Later, so that its owner has it on record before it can end.
-    queueMicrotask(() => void within(this.#strand, () => this.#run(run, bundle)));
+    queueMicrotask(() => void within(this.#strand, () => this.#run(run, shared)));
   }
 
   receive(effect: number, part: ResponsePart): void {
@@ -57,12 +69,13 @@ export class Turn {
     this.#strand.timeline.close();
   }
 
-  async #run(run: RunTurn, bundle: Bundle): Promise<void> {
+  async #run(run: RunTurn, { bundle, link, resources }: Shared): Promise<void> {
     const { timeline, exchanges } = this.#strand;
     let outcome: Outcome;
     if (timeline.closed) return;
     try {
       const agent = bundle.evaluate();
+      declareTelemetry(timeline, agent.telemetry);
       this.#state.initialise(agent);
       const readInput = (bytes: Uint8Array): Promise<unknown> => inputOf(bytes, agent.input, timeline.limits);
       const input = await readInput(run.input);
@@ -70,6 +83,7 @@ export class Turn {
         turn: this.#strand,
         state: this.#state,
         requests: this.#requests,
+        supplies: { agent, link, resources, turn: run.turn },
         readInput,
       });
       outcome = { output: encodeWithin(await agent.onTask(context, input), "output", timeline.limits) };

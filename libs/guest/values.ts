@@ -43,7 +43,9 @@ export function encodeThrown(thrown: unknown, limits: Limits): Uint8Array {
 }
 
 export function decodeThrown(bytes: Uint8Array): unknown {
-  const thrown = decodeValue(bytes) as Thrown;
+  const thrown = decodeValue(bytes) as Thrown | string;
+  // Masking a secret has left nothing of its shape.
+  if (typeof thrown === "string") return new Error(thrown);
   if ("value" in thrown) return thrown.value;
   return thrown.errors.reduceRight<Error | undefined>((cause, { name, message, stack, fields }) => {
     const Class = BUILT_IN.find((candidate) => candidate.name === name) ?? Error;

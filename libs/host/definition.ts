@@ -1,6 +1,7 @@
 import { z } from "zod";
+import { parseHosts } from "../egress/hosts.ts";
 import { parseRoutes } from "../egress/routes.ts";
-import { parseEgress } from "../egress/rules.ts";
+import { parseConnect, parseEgress } from "../egress/rules.ts";
 import { addressOf, NAME, NAME_RULE } from "../protocol/address.ts";
 import { firstRunOf, OVERLAP_POLICIES } from "../protocol/cron.ts";
 import { DormouseError } from "../protocol/errors.ts";
@@ -8,6 +9,7 @@ import type { Limits } from "../protocol/limits.ts";
 import type { Manifest } from "../protocol/manifest.ts";
 import { parse } from "../protocol/schema-issues.ts";
 import { busyPolicy, duration, label } from "../protocol/schemas.ts";
+import { declaredSecrets } from "./declared-secrets.ts";
 
 /** A page of agents must fit one message. */
 const MAX_MANIFEST_CHARACTERS = 32 * 1024;
@@ -33,6 +35,10 @@ const definition = z.strictObject({
   input: z.literal("schema", "expected a Standard Schema, such as one made with zod").optional(),
   egress: z.array(z.string()).default([]),
   idempotent: z.array(z.string()).default([]),
+  connect: z.array(z.string()).default([]),
+  telemetry: z.array(z.string()).default([]),
+  secrets: declaredSecrets,
+  resources: z.record(z.string(), aFunction).optional(),
   idleTimeout: duration.prefault("30m"),
   calls: z.array(name).default([]),
   busy: busyPolicy.default("queue"),
@@ -60,7 +66,11 @@ export function manifestOf(json: string, fleetLimits: Limits): Manifest {
   }
   const checked = parse(definition, JSON.parse(json), "agent", "invalid_agent");
   const { name, description, skills, egress, idempotent, calls, busy, idleTimeout, limits } = checked;
+  const { connect, telemetry, secrets } = checked;
   parseEgress(egress);
+  parseConnect(connect);
+  parseHosts("telemetry", telemetry);
+  for (const { name, injection } of secrets) parseHosts(`secrets.${name}.host`, injection?.hosts ?? []);
   parseRoutes(idempotent);
   const times = { idleTimeoutMs: idleTimeout, turnTimeMs: limits.turnTime, blockedTimeMs: limits.blockedTime };
   if (!checked.serialize !== !checked.deserialize)
@@ -73,5 +83,6 @@ export function manifestOf(json: string, fleetLimits: Limits): Manifest {
     },
   );
   const { taskTokens, sessionTokens } = limits;
-  return { name, description, skills, egress, idempotent, calls, crons, busy, taskTokens, sessionTokens, ...times };
+  const reach = { egress, idempotent, connect, telemetry, secrets };
+  return { name, description, skills, ...reach, calls, crons, busy, taskTokens, sessionTokens, ...times };
 }

@@ -6,6 +6,7 @@ import {
   type FromGuest,
   MAX_CLOCK_LENGTH,
   MAX_NAME_LENGTH,
+  MAX_SOCKET_WRITE_BYTES,
   MAX_TEXT_LENGTH,
   MAX_URL_LENGTH,
 } from "../protocol/guest.ts";
@@ -58,6 +59,16 @@ const ask = z.discriminatedUnion("kind", [
 const of = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
   z.object({ type: z.literal(type), ...shape });
 
+const socketCommand = z.discriminatedUnion("command", [
+  of("socket", { socket: number, command: z.literal("connect"), turn: number, host: text, port: number }),
+  of("socket", {
+    socket: number,
+    command: z.literal("write"),
+    data: bytes.refine(({ length }) => length <= MAX_SOCKET_WRITE_BYTES),
+  }),
+  of("socket", { socket: number, command: z.enum(["more", "end", "close"]) }),
+]);
+
 /** Everything that a sandbox may say. Fields that are not listed are dropped, so none reaches the journal. */
 export const fromGuest: z.ZodType<FromGuest> = z.tuple([
   number,
@@ -86,6 +97,10 @@ export const fromGuest: z.ZodType<FromGuest> = z.tuple([
     of("marked", { scope, label }),
     of("scheduled", { scope, name: label, at: time, cron: cron.optional(), data: bytes }),
     of("unscheduled", { scope, name: label }),
+    socketCommand,
+    of("telemetry", { turn: number, request }),
+    of("mask", { id: number, data: bytes }),
+    of("warning", { text }),
     of("pong", {}),
     of("inspected", { definition: z.string().optional(), error: error.optional() }),
   ]),

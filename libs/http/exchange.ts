@@ -16,11 +16,11 @@ const DECODERS = new Map<string, () => Transform>([
   ["br", createBrotliDecompress],
 ]);
 
-function errorPart(error: unknown): ResponsePart {
+export function errorOf(error: unknown): { code: string; message: string } {
   const { code } = error as { code?: unknown };
   // Failing at every address of a name gives an AggregateError with no message of its own.
   const message = error instanceof AggregateError ? error.errors.map(messageOf).join("; ") : messageOf(error);
-  return { error: { code: typeof code === "string" ? code : "UND_ERR", message }, done: true };
+  return { code: typeof code === "string" ? code : "UND_ERR", message };
 }
 
 function pairsOf(headers: ResponseHeaders): [string, string][] {
@@ -54,7 +54,7 @@ export class Exchange implements Dispatcher.DispatchHandler {
   }
 
   fail(error: unknown): void {
-    this.end(errorPart(error));
+    this.end({ error: errorOf(error), done: true });
   }
 
   onRequestStart(controller: Controller): void {

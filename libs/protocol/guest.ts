@@ -4,6 +4,7 @@ import type { Address } from "./address.ts";
 import type { TaskError } from "./api.ts";
 import type { Limits } from "./limits.ts";
 import type { Ask, GuestRecord, ResponsePart, Scope, TurnRecord } from "./records.ts";
+import type { Secret } from "./store.ts";
 
 export interface HttpRequest {
   method: string;
@@ -24,6 +25,21 @@ export interface RunTurn {
   history: TurnRecord[];
 }
 
+/** `more`: the last write has left, so the next may come. */
+export type SocketEvent = { type: "socket"; socket: number } & (
+  | { event: "connect" | "more" | "end" }
+  | { event: "data"; data: Uint8Array }
+  | { event: "error"; code: string; message: string }
+);
+
+/** Each side sends one piece of data and then waits for the other's `more`. */
+export type SocketCommand = { type: "socket"; socket: number } & (
+  | /** `turn` is 0 for a resource's socket, which outlives turns. */
+  { command: "connect"; turn: number; host: string; port: number }
+  | { command: "write"; data: Uint8Array }
+  | { command: "more" | "end" | "close" }
+);
+
 export type ToGuest =
   /** `watch`: report on stderr where the code is whenever it stops yielding. */
   | { type: "load"; code: string; limits: Limits; watch: boolean }
@@ -36,6 +52,10 @@ export type ToGuest =
   /** Abandon the turn and report nothing more. */
   | { type: "stop"; turn: number }
   | { type: "forget"; address: Address }
+  | SocketEvent
+  /** Sent only for an agent that has secrets, and again whenever they change. */
+  | { type: "secrets"; granted: Secret[] }
+  | { type: "masked"; id: number; data: Uint8Array }
   | { type: "ping" };
 
 export interface TurnEnd {
@@ -91,13 +111,33 @@ export type TurnMessage =
   | { type: "reply"; effect: number; data?: Uint8Array; error?: TaskError }
   | TurnEnd;
 
+/** It goes the way of a turn's messages until it leaves the sandbox, as a side message. */
+export interface Telemetry {
+  type: "telemetry";
+  request: HttpRequest;
+}
+
+/** What passes the journal by. */
+export type SideMessage =
+  | SocketCommand
+  | (Telemetry & { turn: number })
+  /** Asks for a step's result with the secrets taken out, as the journal will have it. */
+  | { type: "mask"; id: number; data: Uint8Array }
+  /** An error that belongs to no turn. */
+  | { type: "warning"; text: string };
+
 export type ControlMessage =
+  | SideMessage
   | { type: "pong" }
   /** `definition` is JSON, in which each function is the text "function". */
   | { type: "inspected"; definition?: string; error?: TaskError };
 
 /** A turn's number and its message; control messages go with 0. */
 export type FromGuest = [turn: number, message: TurnMessage | ControlMessage];
+
+const CONTROL_TYPES = new Set(["socket", "telemetry", "mask", "warning", "pong", "inspected"]);
+
+export const isControlMessage = (message: FromGuest[1]): message is ControlMessage => CONTROL_TYPES.has(message.type);
 
 /** The file name that stack traces give the bundle. */
 export const BUNDLE_FILE = "dormouse:bundle";
@@ -111,12 +151,18 @@ export const MAX_TEXT_LENGTH = 16 * 1024;
 /** Numbers in one `read` record. */
 export const MAX_CLOCK_LENGTH = 4096;
 
+export const MAX_SOCKET_WRITE_BYTES = 64 * 1024;
+export const MAX_TELEMETRY_BYTES = 1024 * 1024;
+
 /** Of a signal or a schedule. */
 export const LABEL = /^[^\p{Cc}\p{Cs}]{1,256}$/u;
 export const LABEL_RULE = "1 to 256 characters, none of them a control character";
 
 /** An event's type must fit on an SSE line and must not pass for one of the runtime's. */
 export const EVENT_TYPE = /^(?!(?:task|session|output)\.)[^\p{Cc}\p{Cs}\s]{1,128}$/u;
+
+/** What the unknown outcome of a step closes. A request's route never starts so. */
+export const STEP_ROUTE = "step: ";
 
 /** Method, origin and path: what an unknown outcome closes, and what requests are stored against. */
 export function routeOf(method: string, url: string): string {

@@ -8,6 +8,19 @@ export interface DeclaredCron extends Cron {
   input: string;
 }
 
+/** A header that the node adds to requests to these hosts. `{}` in `format` stands for the secret. */
+export interface Injection {
+  hosts: string[];
+  header: string;
+  format: string;
+}
+
+export interface DeclaredSecret {
+  name: string;
+  /** Without one, the secret is granted to steps. */
+  injection?: Injection;
+}
+
 /** What the fleet knows of an agent's version without running its code. */
 export interface Manifest {
   name: string;
@@ -15,6 +28,9 @@ export interface Manifest {
   skills: string[];
   egress: string[];
   idempotent: string[];
+  connect: string[];
+  telemetry: string[];
+  secrets: DeclaredSecret[];
   /** The agents that it may call. */
   calls: string[];
   crons: DeclaredCron[];

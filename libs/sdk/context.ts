@@ -1,6 +1,7 @@
 import type { BusyPolicy } from "../protocol/api.ts";
 import type { Duration } from "../protocol/duration.ts";
 import type { ChatOptions, ChatResult } from "./chat.ts";
+import type { StepOptions, StepTools } from "./steps.ts";
 
 export type Log = Record<"debug" | "info" | "warn" | "error", (...parts: unknown[]) => void>;
 
@@ -39,7 +40,7 @@ export interface CallOptions {
 }
 
 /** What a turn can do beyond ordinary code. */
-export interface Context<State> {
+export interface Context<State, Tools = StepTools> {
   /** The session's memory: plain data, stored when the turn ends. Not available inside a step. */
   state: State;
   readonly sessionId: string;
@@ -49,7 +50,7 @@ export interface Context<State> {
   /** Writes to the journal and the node's log, once: a replay does not repeat it. `console` does the same. */
   readonly log: Log;
   /** Runs `body` once and records its result or error; a replay skips the body. */
-  step<Result>(name: string, body: () => Result | Promise<Result>): Promise<Result>;
+  step<Result>(name: string, body: (tools: Tools) => Result | Promise<Result>, options?: StepOptions): Promise<Result>;
   /** Sends an event to the session's subscribers, once it is durable. */
   emit(type: string, data?: unknown): void;
   /** Declares an `OutcomeUnknownError` (or an error that it caused) dealt with, which reopens its route. */

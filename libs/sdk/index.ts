@@ -16,3 +16,4 @@ export type {
 export { defineTool } from "./chat.ts";
 export type { CallOptions, Context, CronOptions, Log, ReceivedTask, Signal, WaitOptions } from "./context.ts";
 export { OutcomeUnknownError } from "./outcome-unknown.ts";
+export type { InjectedSecret, SecretUse, StepOptions, StepTools } from "./steps.ts";

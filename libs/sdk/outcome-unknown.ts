@@ -1,14 +1,14 @@
 /**
- * A request that is not safe to repeat was cut off by the loss of its node, so nobody knows whether it took effect.
- * The turn's further unsafe requests to the same route fail this way until its code calls `ctx.resolve(error)`.
+ * A request or step that is not safe to repeat was cut off, so nobody knows whether it took effect. The turn's further
+ * unsafe requests to that route, or steps of that name, fail this way until its code calls `ctx.resolve(error)`.
  */
 export class OutcomeUnknownError extends Error {
   override name = "OutcomeUnknownError";
-  /** Method, origin and path, as in `POST https://api.example.com/refunds`. */
+  /** Method, origin and path, as in `POST https://api.example.com/refunds`; or `step: ` and its name. */
   readonly route: string;
 
-  constructor(route: string) {
-    super(`the outcome of ${route} is unknown: its node was lost while the request was in flight`);
+  constructor(route: string, reason = "its node was lost while the request was in flight") {
+    super(`the outcome of ${route} is unknown: ${reason}`);
     this.route = route;
   }
 

@@ -1,10 +1,20 @@
+import type { EgressRules } from "../../libs/egress/rules.ts";
+import { Sockets } from "../../libs/egress/sockets.ts";
 import type { Address } from "../../libs/protocol/address.ts";
-import type { RunTurn, ToGuest, TurnMessage } from "../../libs/protocol/guest.ts";
+import {
+  type HttpRequest,
+  isControlMessage,
+  type RunTurn,
+  type SideMessage,
+  type ToGuest,
+  type TurnMessage,
+} from "../../libs/protocol/guest.ts";
 import type { Death, GuestLink } from "./guest-link.ts";
 
 /** A turn, as the sandbox that it runs in sees it. */
 export interface Occupant {
   onMessage(message: TurnMessage): void;
+  onTelemetry(request: HttpRequest): void;
   onDeath(death: Death): void;
   /** Called with each pulse of the sandbox. */
   onPulse(): void;
@@ -23,17 +33,28 @@ export class AgentSandbox {
   /** Least recently used first. A session is not in here while its turn runs. */
   readonly #cached = new Map<Address, number>();
   #cachedBytes = 0;
+  readonly #sockets: Sockets;
   isDead = false;
+  onRequest: (message: Extract<SideMessage, { type: "mask" | "warning" }>) => void = () => {};
 
-  constructor(link: GuestLink, blockedTimeMs: number, cacheBytes: number) {
+  constructor(link: GuestLink, blockedTimeMs: number, cacheBytes: number, connect: EgressRules) {
     this.link = link;
     this.#blockedTimeMs = blockedTimeMs;
     this.#cacheBytes = cacheBytes;
+    this.#sockets = new Sockets(connect, {
+      send: (event) => link.send(event),
+      isRunning: (turn) => this.#turns.has(turn),
+      backlogBytes: () => link.sandbox.channel.writableLength,
+    });
     link.onMessage = ([turn, message]) => {
-      if (message.type !== "pong" && message.type !== "inspected") this.#turns.get(turn)?.onMessage(message);
+      if (!isControlMessage(message)) this.#turns.get(turn)?.onMessage(message);
+      else if (message.type === "socket") this.#sockets.handle(message);
+      else if (message.type === "telemetry") this.#turns.get(message.turn)?.onTelemetry(message.request);
+      else if (message.type === "mask" || message.type === "warning") this.onRequest(message);
     };
     void link.exited.then((death) => {
       this.isDead = true;
+      this.#sockets.close();
       this.#cached.clear();
       const turns = [...this.#turns.values()];
       this.#turns.clear();
@@ -60,6 +81,7 @@ export class AgentSandbox {
   /** The turn has ended, and the sandbox keeps its session's state for the next. */
   finish(turn: number, address: Address, stateBytes: number): void {
     if (!this.#turns.delete(turn)) return;
+    this.#sockets.close(turn);
     this.#cached.set(address, stateBytes + CACHE_OVERHEAD_BYTES);
     this.#cachedBytes += stateBytes + CACHE_OVERHEAD_BYTES;
     while (this.#cachedBytes > this.#cacheBytes) this.forget(this.#cached.keys().next().value as Address);
@@ -67,6 +89,7 @@ export class AgentSandbox {
 
   abandon(turn: number, address: Address): void {
     if (!this.#turns.delete(turn)) return;
+    this.#sockets.close(turn);
     this.send({ type: "stop", turn });
     this.send({ type: "forget", address });
   }

@@ -4,13 +4,14 @@ import type { HeldSession, TurnCommand } from "../../libs/journal/held-session.t
 import { agentPathOf, partsOf } from "../../libs/protocol/address.ts";
 import type { TaskError } from "../../libs/protocol/api.ts";
 import { DormouseError } from "../../libs/protocol/errors.ts";
-import type { TurnMessage } from "../../libs/protocol/guest.ts";
+import type { HttpRequest, TurnMessage } from "../../libs/protocol/guest.ts";
 import { isModelCall } from "../../libs/protocol/models.ts";
 import { isBlob } from "../../libs/protocol/payload.ts";
 import type { Accepted, ResponsePart } from "../../libs/protocol/records.ts";
 import { digestOf, taskIdOf } from "../../libs/protocol/task-key.ts";
 import type { AgentSandbox, Occupant } from "./agent-sandbox.ts";
 import { type Death, PULSE_MS } from "./guest-link.ts";
+import { MaskedTurn } from "./masked-turn.ts";
 import type { ModelCalls } from "./model-calls.ts";
 import { TurnClock } from "./turn-clock.ts";
 import type { TurnSlots } from "./turn-slots.ts";
@@ -46,6 +47,9 @@ export class RunningTurn implements Occupant {
   #linger: NodeJS.Timeout | undefined;
   #interruption: { error: TaskError; pulsesLeft: number } | undefined;
   #requests: Map<number, () => void> | undefined;
+  #masked: MaskedTurn | undefined;
+  /** An earlier run of the turn has been this far. */
+  #repeating = false;
 
   constructor(session: HeldSession, { versions, slots, models }: TurnTools, command: CommandOf<"find-sandbox">) {
     this.#session = session;
@@ -75,6 +79,7 @@ export class RunningTurn implements Occupant {
     const { address } = this.#session;
     const sandbox = this.#sandbox as AgentSandbox;
     const names = { address, sessionId: partsOf(address).sessionId, taskId: taskIdOf(address, this.#task.key) };
+    this.#repeating = this.#wanted.version !== undefined;
     this.#number = sandbox.run(this, { ...names, input: this.#input as Uint8Array, state, history });
     this.#clock.start();
     return sandbox;
@@ -102,14 +107,16 @@ export class RunningTurn implements Occupant {
     this.#sandbox?.send({ type: "part", turn: this.#number, effect, part });
   }
 
-  fetch({ effect, request, keyed }: CommandOf<"fetch">): void {
+  fetch({ effect, request: journaled, keyed }: CommandOf<"fetch">): void {
+    const request = this.#masked?.takeOriginal(effect) ?? journaled;
     const headers: [string, string][] = keyed
       ? [...request.headers, ["idempotency-key", digestOf(`${this.#session.address} ${this.#task.key} ${effect}`)]]
       : request.headers;
-    const onPart = (part: ResponsePart): void => {
+    const respond = (part: ResponsePart): void => {
       if (part.done) this.#requests?.delete(effect);
       this.#session.handle({ type: "response", effect, part });
     };
+    const onPart = this.#masked?.responseTo(request, respond) ?? respond;
     const abort = isModelCall(request.url)
       ? this.#models.send(this.#session, request, onPart)
       : (this.#version as Version).broker.send({ ...request, headers }, onPart);
@@ -137,10 +144,20 @@ export class RunningTurn implements Occupant {
     this.#freeSlot();
   }
 
-  onMessage(message: TurnMessage): void {
+  onMessage(said: TurnMessage): void {
+    this.#repeating = false;
+    const message = this.#masked?.message(said) ?? said;
+    if (message.type === "turn-failed") {
+      this.#session.handle(message);
+      return;
+    }
     if (message.type === "end" && message.error) message.error = (this.#version as Version).stacks.map(message.error);
     if (message.type === "waiting") message.ranMs = this.#clock.ranMs;
     this.#session.handle({ type: "guest", message });
+  }
+
+  onTelemetry(request: HttpRequest): void {
+    if (!this.#repeating) this.#version?.telemetry.send(request);
   }
 
   onDeath(death: Death): void {
@@ -172,7 +189,11 @@ export class RunningTurn implements Occupant {
       version.users++;
       this.#version = version;
     }
-    const { agent, rules } = this.#version;
+    const { agent, rules, secrets } = this.#version;
+    if (secrets) {
+      this.#masked ??= new MaskedTurn(secrets);
+      await secrets.refresh();
+    }
     const sandbox = await this.#takeSandbox(this.#version);
     if (this.#left) {
       if (this.#wanted.alone) sandbox.link.destroy();

@@ -1,14 +1,17 @@
 import type { Logger } from "pino";
 import { Broker } from "../../libs/egress/broker.ts";
 import { parseRoutes } from "../../libs/egress/routes.ts";
-import { parseEgress } from "../../libs/egress/rules.ts";
+import { parseConnect, parseEgress } from "../../libs/egress/rules.ts";
+import { TelemetrySender } from "../../libs/egress/telemetry.ts";
 import { StackMapper } from "../../libs/host/source-map.ts";
 import type { Config } from "../../libs/platform/config.ts";
+import type { ServiceContext } from "../../libs/platform/service.ts";
 import type { Bundle, TaskError } from "../../libs/protocol/api.ts";
 import type { AgentVersion } from "../../libs/protocol/manifest.ts";
 import type { WarmPool } from "../../libs/sandbox/pool.ts";
 import type { SandboxDeath, TurnRules } from "../../libs/session/messages.ts";
 import { AgentSandbox } from "./agent-sandbox.ts";
+import { AgentSecrets } from "./agent-secrets.ts";
 import type { Death, GuestLink } from "./guest-link.ts";
 
 /** A turn that blocks a shared sandbox stops its neighbours too, so it gets its full time only once it is alone. */
@@ -24,6 +27,9 @@ const tighter = (own: number | undefined, fleet: number): number =>
 export class Version {
   readonly agent: AgentVersion;
   readonly broker: Broker;
+  readonly telemetry: TelemetrySender;
+  /** Undefined for an agent that declares none. */
+  readonly secrets: AgentSecrets | undefined;
   readonly stacks: StackMapper;
   readonly rules: TurnRules;
   /** Turns that are using it or about to. */
@@ -36,9 +42,23 @@ export class Version {
   readonly #sandboxes = new Set<AgentSandbox>();
   #shared: AgentSandbox | Promise<AgentSandbox> | undefined;
 
-  constructor(agent: AgentVersion, bundle: Bundle, pool: WarmPool<GuestLink>, config: Config, log: Logger) {
+  constructor(agent: AgentVersion, bundle: Bundle, pool: WarmPool<GuestLink>, { config, log, store }: ServiceContext) {
     this.agent = agent;
-    this.broker = new Broker(parseEgress(agent.manifest.egress), config.limits);
+    const { egress, telemetry, secrets } = agent.manifest;
+    if (secrets.length > 0) {
+      this.secrets = new AgentSecrets(agent, store, (granted) => {
+        for (const sandbox of this.#sandboxes) sandbox.send({ type: "secrets", granted });
+      });
+    }
+    this.broker = new Broker(
+      parseEgress([...egress, ...telemetry]),
+      config.limits,
+      undefined,
+      this.secrets?.headersFor,
+    );
+    this.telemetry = new TelemetrySender(telemetry, this.broker, (problem) =>
+      log.warn({ agent: agent.manifest.name }, "telemetry was not delivered: %s", this.#mask(problem)),
+    );
     this.stacks = new StackMapper(bundle.source_map);
     const matches = parseRoutes(agent.manifest.idempotent);
     const { calls, taskTokens, sessionTokens } = agent.manifest;
@@ -76,6 +96,7 @@ export class Version {
   }
 
   pulse(): void {
+    if (this.users > 0) this.secrets?.keepFresh();
     for (const sandbox of this.#sandboxes) sandbox.pulse();
   }
 
@@ -110,6 +131,10 @@ export class Version {
     };
   }
 
+  #mask(text: string): string {
+    return this.secrets?.mask.text(text) ?? text;
+  }
+
   async #start(alone: boolean, signal?: AbortSignal): Promise<AgentSandbox> {
     const link = await this.#pool.take(signal);
     const { name, blockedTimeMs } = this.agent.manifest;
@@ -118,9 +143,15 @@ export class Version {
       link,
       alone ? blockedTimeMs : Math.min(blockedTimeMs, SHARED_BLOCKED_MS),
       cacheBytes,
+      parseConnect(this.agent.manifest.connect),
     );
     link.send({ type: "load", code: this.#code, limits: this.#config.limits, watch: alone });
     const fields = { agent: name, version: this.agent.version, sandbox_pid: link.sandbox.pid, alone };
+    if (this.secrets) link.send({ type: "secrets", granted: this.secrets.granted });
+    sandbox.onRequest = (message) => {
+      if (message.type === "warning") this.#log.warn(fields, "%s", this.#mask(message.text));
+      else link.send({ type: "masked", id: message.id, data: this.secrets?.mask.value(message.data) ?? message.data });
+    };
     this.#log.info(fields, "a sandbox took an agent");
     this.#sandboxes.add(sandbox);
     void link.exited.then(({ cause, detail }) => {

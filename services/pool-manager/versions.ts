@@ -39,10 +39,10 @@ export class Versions {
   }
 
   async #load(key: string, lookUp: AgentVersion | Promise<AgentVersion | null>): Promise<Version> {
-    const { store, config, log } = this.#context;
+    const { store } = this.#context;
     const agent = await lookUp;
     if (!agent) throw new DormouseError("not_found", "the version that the turn began on is not registered");
-    const version = new Version(agent, await fetchBundle(store, agent), this.#pool, config, log);
+    const version = new Version(agent, await fetchBundle(store, agent), this.#pool, this.#context);
     this.#loaded.set(key, version);
     return version;
   }
