@@ -57,17 +57,26 @@ function systemName(): string {
   return `${field("ID")}-${field("VERSION_ID")}-${machine()}`;
 }
 
-async function unpackProgram(name: ProgramName, onProgress?: (line: string) => void): Promise<Program> {
-  const { apt } = PACKAGES[name];
-  const root = await cachedFolder(`${apt}-${systemName()}`, (folder, scratch) => {
+/** The folder in the private cache that a package of the system is unpacked in. */
+export function unpackedPackage(apt: string, onProgress?: (line: string) => void): Promise<string> {
+  return cachedFolder(`${apt}-${systemName()}`, (folder, scratch) => {
     onProgress?.(`Getting ${apt} from the system's package source (once)`);
     return unpackAptPackage(apt, folder, scratch);
   });
-  const path = findIn([join(root, "usr/bin"), join(root, "usr/sbin")], name);
-  if (!path) throw new Error(`${root} holds no program of that name that may be run; delete it to download it again`);
+}
+
+/** The variables with which programs that are unpacked in `root` find their libraries. */
+export function environmentOf(root: string): Program["env"] {
   const triplet = `${machine()}-linux-gnu`;
   const libraries = [join(root, "usr/lib", triplet), join(root, "lib", triplet)].filter((dir) => existsSync(dir));
-  return { path, env: libraries.length > 0 ? { LD_LIBRARY_PATH: libraries.join(delimiter) } : {} };
+  return libraries.length > 0 ? { LD_LIBRARY_PATH: libraries.join(delimiter) } : {};
+}
+
+async function unpackProgram(name: ProgramName, onProgress?: (line: string) => void): Promise<Program> {
+  const root = await unpackedPackage(PACKAGES[name].apt, onProgress);
+  const path = findIn([join(root, "usr/bin"), join(root, "usr/sbin")], name);
+  if (!path) throw new Error(`${root} holds no program of that name that may be run; delete it to download it again`);
+  return { path, env: environmentOf(root) };
 }
 
 /** The installed program, or else a copy from the system's package source, unpacked into a private cache. */
