@@ -7,7 +7,10 @@ import { pino } from "pino";
 import { afterAll, beforeAll } from "vitest";
 import { startRedis } from "../../../libs/local/servers.ts";
 import { connectRedis, partitionPrefix } from "../../../libs/platform/redis.ts";
+import { partitionOf } from "../../../libs/protocol/address.ts";
 import { catalogue } from "../../../services/state-store/catalogue.ts";
+import { claimMerge, merge } from "../../../services/state-store/merge.ts";
+import { metering } from "../../../services/state-store/metering.ts";
 import { redisJournal } from "../../../services/state-store/redis-journal.ts";
 import { Scripts } from "../../../services/state-store/scripts.ts";
 import { ModelStore } from "./model.ts";
@@ -17,6 +20,10 @@ export function modelBench(partitions = 1) {
   return {
     store,
     erase: (address) => store.erase({ address }),
+    tenantTokens: (tenant) => store.tenantTokens({ tenant }),
+    /** No answer may depend on how entries are stored, so the model has nothing to do. */
+    mergeAll() {},
+    setWakeAt: (address, wakeAt) => void Object.assign(store.sessions.get(address), { wakeAt }),
     setLease: (partition, epoch) => void store.leases.set(partition, epoch),
     /** Gives a function that promotes a replica which has heard nothing since. */
     replicate() {
@@ -46,8 +53,22 @@ export function redisBenches() {
     const { redis } = running;
     await redis.flushall();
     const scripts = new Scripts(redis, partitions);
+    /** Claims a merge without waiting for its time, and as if the outbox had been cleared. */
+    const claim = async (partition = 0, { keepOutbox = false } = {}) => {
+      if (!keepOutbox) await redis.del(`${partitionPrefix(partition)}outbox`);
+      const key = `${partitionPrefix(partition)}merges`;
+      for (const address of await redis.zrange(key, 0, "-1")) await redis.zadd(key, 0, address);
+      return claimMerge(scripts, partition);
+    };
     return {
       ...running,
+      claim,
+      async mergeAll() {
+        for (let partition = 0; partition < partitions; partition++) {
+          for (let next = await claim(partition); next; next = await claim(partition)) await merge(scripts, next);
+        }
+      },
+      tenantTokens: (tenant) => metering(scripts).tenantTokens({ tenant }),
       scripts,
       store: redisJournal(scripts, () => {}),
       erase: (address) =>
@@ -57,6 +78,7 @@ export function redisBenches() {
             (info) => (info ? "erased" : "absent"),
             (error) => (error.code === "session_busy" ? "busy" : Promise.reject(error)),
           ),
+      setWakeAt: (address, at) => redis.zadd(`${partitionPrefix(partitionOf(address, partitions))}timers`, at, address),
       setLease: async (partition, epoch) => void (await redis.hset(`${partitionPrefix(partition)}lease`, { epoch })),
       async replicate() {
         const dumps = await Promise.all((await redis.keys("*")).map(async (key) => [key, await redis.dumpBuffer(key)]));

@@ -126,6 +126,23 @@ describe.each([
     expect(await survey()).toEqual({ holders: ["b"], unplaced: [] });
   });
 
+  test("a session that is let go while it waits needs no node until it is due, and is then given once", async () => {
+    const a = await writer(store, "a", 1);
+    await a.commit([taskRecord("accepted", "k")], { unfinished: 1, wakeAt: 1 });
+    await a.commit([taskRecord("paused", "k")], { unfinished: 1, asleep: true, release: true });
+    const surveys = await Promise.all([store.survey({ partition: 0 }), store.survey({ partition: 0 })]);
+    expect(surveys).toMatchObject([{ unplaced: [], due: [address] }, { due: [] }]);
+    expect(await bench.erase(address)).toBe("busy");
+  });
+
+  test("tokens count once, though their commit is resent and their session erased", async () => {
+    const request = (await writer(store, "a", 1)).next([{ type: "spent", usage: { model: "m", input: 7, output: 2 } }]);
+    await store.commit(request);
+    await store.commit(request);
+    await bench.erase(address);
+    expect([await bench.tenantTokens("acme"), await bench.tenantTokens("other")]).toEqual([9, 0]);
+  });
+
   test("an old lease evicts nobody", async () => {
     const a = await writer(store, "a", 1);
     await bench.setLease(0, 2);

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { pack } from "../../../libs/journal/packing.ts";
+import { endOf, pack, unpackEntry } from "../../../libs/journal/packing.ts";
 import { Random } from "../random.ts";
 import { modelBench, redisBenches } from "./benches.ts";
 import { lockRequest, taskRecord } from "./writer.ts";
@@ -30,12 +30,17 @@ function* operations(random: Random) {
       const writer = random.pick(writers.slice(-3));
       const after = Math.max(0, writer.head + (random.percent(10) ? random.pick([-1, 1]) : 0));
       const records = keys.map((key) => taskRecord(random.pick(["accepted", "started", "ended"]), key));
+      if (random.percent(20))
+        records.push({ type: "spent", usage: { model: "m", input: random.below(99), output: 1 } });
       const data = random.pick([Buffer.from(`at ${after}`), { id: `blob${after}`, size: 7 }]);
       const request = {
         ...writer.fence,
         entry: pack({ after, at: 0, records }),
         snapshot: random.percent(20) ? { position: after + random.below(records.length + 1), data } : undefined,
         unfinished: random.below(2),
+        asleep: random.percent(30) || undefined,
+        // Unchanged, never, long ago, or far ahead.
+        wakeAt: random.pick([undefined, undefined, 0, 1 + random.below(9), 2 ** 46]),
         newestStamp: random.below(2 ** 32) * 2 ** 16 - 1,
         first: writer.first,
         release: random.percent(20) || undefined,
@@ -52,14 +57,29 @@ function* operations(random: Random) {
         ["evict", { partition, node, lease: 1 + random.below(2) }],
         ["setLease", partition, 1 + random.below(2)],
         ["erase", address],
+        ["tenantTokens", "acme"],
+        ["mergeAll"],
       ]);
     }
   }
 }
 
+/** How many entries one answer has is up to the store. */
+async function readToHead(store, address, { head, entries }) {
+  const after = entries.length > 0 ? endOf(unpackEntry(entries.at(-1))) : head;
+  if (after >= head) return;
+  const more = await store.read({ address, after });
+  await readToHead(store, address, more);
+  entries.push(...more.entries);
+}
+
 async function answerOf(bench, [name, ...args]) {
   const answer = await (name in bench ? bench : bench.store)[name](...args);
-  return name === "survey" ? { holders: answer.holders.sort(), unplaced: answer.unplaced.sort() } : answer;
+  if (answer?.head > 0) await readToHead(bench.store, args[0].address, answer);
+  if (name !== "survey") return answer;
+  // Each store would give these again by its own clock.
+  for (const address of answer.due) await bench.setWakeAt(address, 2 ** 46);
+  return { holders: answer.holders.sort(), unplaced: answer.unplaced.sort(), due: answer.due.sort() };
 }
 
 test("random operations get the same answers from the model and the Lua scripts", async () => {
@@ -71,9 +91,12 @@ test("random operations get the same answers from the model and the Lua scripts"
       const operation = source.next(expected).value;
       expected = await answerOf(model, operation);
       expect(await answerOf(real, operation), `seed ${seed}, step ${step}: ${operation[0]}`).toEqual(expected);
+      if (expected?.due?.length > 0) met.add("someDue");
+      if (operation[0] === "tenantTokens" && expected > 0) met.add("someTokens");
+      if (operation[0] === "mergeAll" && (await real.redis.keys("*:segments:*")).length > 0) met.add("someMerged");
       for (const word of JSON.stringify(expected)?.match(/[a-z]+/gi) ?? []) met.add(word);
     }
   }
   const outcomes = ["committed", "fenced", "heldBy", "absent", "stale", "snapshot", "deleted", "erased", "busy"];
-  expect([...met]).toEqual(expect.arrayContaining(outcomes));
+  expect([...met]).toEqual(expect.arrayContaining([...outcomes, "someDue", "someTokens", "someMerged"]));
 });

@@ -1,6 +1,16 @@
-import { endOf, latestRecordOf, taskKeysIn, unpackEntry } from "../../../libs/journal/packing.ts";
-import { partitionOf } from "../../../libs/protocol/address.ts";
-import type { CommitRequest, Fence, LockRequest, LockResult, SessionImage } from "../../../libs/protocol/store.ts";
+import { endOf, latestRecordOf, taskKeysIn, tokensIn, unpackEntry } from "../../../libs/journal/packing.ts";
+import { partitionOf, tenantOf } from "../../../libs/protocol/address.ts";
+import {
+  type CommitRequest,
+  DUE_PER_SURVEY,
+  type Fence,
+  type LockRequest,
+  type LockResult,
+  type SessionImage,
+} from "../../../libs/protocol/store.ts";
+
+/** How long a survey puts off a session that it has given as due. */
+const DUE_AGAIN_MS = 3000;
 
 const blankSession = () => ({
   /** The last lock, and whether it is still held. */
@@ -13,6 +23,12 @@ const blankSession = () => ({
   origin: 0,
   head: 0,
   unfinished: 0,
+  /** Its unfinished tasks need a node. */
+  busy: false,
+  /** 0 for never. */
+  wakeAt: 0,
+  /** They count against the tenant even once the session is erased. */
+  tokens: 0,
   newestStamp: -1,
   snapshot: undefined as CommitRequest["snapshot"],
   /** By the position of their last record. */
@@ -28,6 +44,8 @@ export class ModelStore {
   sessions = new Map<string, Stored>();
   /** The epoch of each partition's lease. */
   readonly leases = new Map<number, number>();
+  /** The store's own clock, by which sessions fall due. */
+  now = (): number => Date.now();
   readonly #partitions: number;
 
   constructor(partitions: number) {
@@ -62,10 +80,13 @@ export class ModelStore {
     if (end > entry.after) {
       session.entries.set(end, request.entry);
       for (const key of taskKeysIn(entry)) session.tasks.set(key, end);
+      session.tokens += tokensIn(entry);
       session.snapshot = request.snapshot ?? session.snapshot;
       if (request.first) session.exists = true;
     }
     Object.assign(session, { head: end, unfinished: request.unfinished, newestStamp: request.newestStamp });
+    session.busy = request.unfinished > 0 && !request.asleep;
+    session.wakeAt = request.wakeAt ?? session.wakeAt;
     if (request.first) session.unplaced = false;
     if (request.release) this.#release(session);
     return "committed";
@@ -92,10 +113,24 @@ export class ModelStore {
 
   survey({ partition }) {
     const sessions = this.#sessionsIn(partition);
+    const now = this.now();
+    const due = sessions
+      .filter(([, { wakeAt }]) => wakeAt > 0 && wakeAt <= now)
+      .sort(([, a], [, b]) => a.wakeAt - b.wakeAt)
+      .slice(0, DUE_PER_SURVEY);
+    for (const [, session] of due) session.wakeAt = now + DUE_AGAIN_MS;
     return {
+      due: due.map(([address]) => address),
       holders: [...new Set(sessions.filter(([, { held }]) => held).map(([, { node }]) => node))],
       unplaced: sessions.filter(([, { unplaced }]) => unplaced).map(([address]) => address),
     };
+  }
+
+  tenantTokens({ tenant }): number {
+    return [...this.sessions].reduce(
+      (sum, [address, { tokens }]) => sum + (tenantOf(address) === tenant ? tokens : 0),
+      0,
+    );
   }
 
   evict({ partition, lease, node }): number {
@@ -111,13 +146,13 @@ export class ModelStore {
     if (!session.exists) return "absent";
     if (session.unfinished > 0) return "busy";
     this.#void(session);
-    Object.assign(session, { exists: false, origin: session.head, snapshot: undefined, entries: new Map() });
+    Object.assign(session, { exists: false, wakeAt: 0, origin: session.head, snapshot: undefined, entries: new Map() });
     return "erased";
   }
 
   #release(session: Stored): void {
     session.held = false;
-    if (session.unfinished > 0) session.unplaced = true;
+    if (session.busy) session.unplaced = true;
   }
 
   #void(session: Stored): void {

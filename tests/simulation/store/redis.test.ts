@@ -1,7 +1,6 @@
 /** What only the real scripts can show. */
 
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
 import { expect, onTestFinished, test } from "vitest";
 import { loadFold, lookUpAll } from "../../../libs/journal/load.ts";
 import { defineScript, partitionPrefix } from "../../../libs/platform/redis.ts";
@@ -84,7 +83,7 @@ test("a commit resent after Redis was killed and restarted is there once", async
   const { store, redis, server } = await open();
   const request = (await writer(store, "a", 1)).next([woke("a")]);
   await store.commit(request);
-  const closed = once(redis, "close");
+  const closed = new Promise((resolve) => redis.once("close", resolve));
   server.child.kill("SIGKILL");
   await closed;
   await expect(store.commit(request)).rejects.toMatchObject({ code: "unavailable" });
