@@ -3,16 +3,17 @@ import { healthOf } from "../../libs/platform/service.ts";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import { authenticator } from "./auth.ts";
 import type { Gateway } from "./gateway.ts";
+import { OpenRequests } from "./open-requests.ts";
 import { errorHandler, refuseUnreadable, sendProblem } from "./problems.ts";
+import { maxBodyBytes } from "./requests.ts";
 import { agentRoutes } from "./routes/agents.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { taskRoutes } from "./routes/tasks.ts";
+import { acceptWebSockets, UpgradingOnlyWebSockets, WEBSOCKET_PATH } from "./websocket/upgrade.ts";
 
 const HEALTH_PATHS = ["/healthz", "/readyz"];
-/** Room for the JSON around an input. The input's own limit is checked once it is encoded. */
-const ENVELOPE_BYTES = 64 * 1024;
 /** Node's limit on a request's head is the real one; a long session id gets its own error. */
 const MAX_PARAM_LENGTH = 1 << 20;
 const REQUEST_TIMEOUT_MS = 120_000;
@@ -20,11 +21,12 @@ const REQUEST_TIMEOUT_MS = 120_000;
 const utf8 = new TextDecoder("utf-8", { fatal: true });
 
 export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests(): number } {
-  const { config, log, submissions, isReady } = gateway;
+  const { config, log, isReady } = gateway;
   const identify = authenticator(config.apiKeys);
   const handleError = errorHandler(config, log);
   const app = Fastify({
-    bodyLimit: config.limits.valueBytes + ENVELOPE_BYTES,
+    http: { IncomingMessage: UpgradingOnlyWebSockets },
+    bodyLimit: maxBodyBytes(gateway),
     requestTimeout: REQUEST_TIMEOUT_MS,
     routerOptions: { maxParamLength: MAX_PARAM_LENGTH },
     frameworkErrors: handleError,
@@ -48,8 +50,7 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
     done(null, value);
   });
 
-  let open = 0;
-  const onClose = (): void => void open--;
+  const requests = new OpenRequests(gateway);
   app.decorateRequest("tenant", "");
   app.decorateRequest("sender", "");
   app.addHook("onRequest", (request, reply, done) => {
@@ -57,18 +58,16 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
     const { tenant, sender } = identify(request.headers.authorization);
     request.tenant = tenant;
     request.sender = sender;
-    if (submissions.partitions === 0)
-      throw new DormouseError("unavailable", "the gateway is waiting for a state-store");
-    if (gateway.stopping.aborted) throw new DormouseError("unavailable", "this gateway is stopping");
-    if (open >= config.maxOpenRequests) {
-      throw new DormouseError("unavailable", `the gateway is at its limit maxOpenRequests (${config.maxOpenRequests})`);
-    }
-    open++;
-    reply.raw.on("close", onClose);
+    requests.open();
+    reply.raw.on("close", requests.close);
     done();
   });
 
   for (const path of HEALTH_PATHS) app.get(path, (_request, reply) => reply.code(healthOf(path, isReady)).send());
   for (const routes of [taskRoutes, sessionRoutes, eventRoutes, agentRoutes, fleetRoutes]) routes(app, gateway);
-  return { app, openRequests: () => open };
+  app.get(WEBSOCKET_PATH, (_request, reply) =>
+    sendProblem(reply, { code: "invalid_request", message: "this route takes a WebSocket handshake, with no query" }),
+  );
+  acceptWebSockets(app.server, gateway, requests, identify);
+  return { app, openRequests: () => requests.count };
 }

@@ -1,5 +1,5 @@
 import { maxHeaderSize, STATUS_CODES } from "node:http";
-import type { Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import type { ConnectionError, FastifyError, FastifyReply, FastifyRequest } from "fastify";
 import type { Logger } from "pino";
 import type { Config } from "../../libs/platform/config.ts";
@@ -9,30 +9,44 @@ import { overLimit } from "../../libs/protocol/limits.ts";
 
 const PROBLEM_TYPE = "application/problem+json";
 
-function problemOf({ code, message }: Refusal): ProblemBody {
+export const INTERNAL: Refusal = { code: "internal", message: "the gateway failed; its log has the cause" };
+
+export function problemOf({ code, message }: Refusal): ProblemBody {
   const status = httpStatusOf(code);
   return { type: "about:blank", title: STATUS_CODES[status] ?? "", status, detail: message, code };
 }
 
-export function sendProblem(reply: FastifyReply, refusal: Refusal): FastifyReply {
-  const body = problemOf(refusal);
-  const { status } = body;
-  if (status === 429 || status === 503) reply.header("retry-after", "1");
-  if (status === 401) reply.header("www-authenticate", "Bearer");
-  return reply.code(status).type(PROBLEM_TYPE).send(JSON.stringify(body));
+function headersFor(status: number): Record<string, string> {
+  return {
+    "content-type": PROBLEM_TYPE,
+    ...((status === 429 || status === 503) && { "retry-after": "1" }),
+    ...(status === 401 && { "www-authenticate": "Bearer" }),
+  };
 }
 
-/** Answers what Node could not read as HTTP, for which there is no reply object. */
-export function refuseUnreadable(error: ConnectionError, socket: Socket): void {
-  const problem = problemOf(
+export function sendProblem(reply: FastifyReply, refusal: Refusal): FastifyReply {
+  const body = problemOf(refusal);
+  return reply.code(body.status).headers(headersFor(body.status)).send(JSON.stringify(body));
+}
+
+/** Answers a request for which there is no reply object, and hangs up. */
+export function refuseOnSocket(socket: Duplex, refusal: Refusal): void {
+  const problem = problemOf(refusal);
+  const body = JSON.stringify(problem);
+  const headers = { ...headersFor(problem.status), connection: "close", "content-length": Buffer.byteLength(body) };
+  const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}\r\n`);
+  if (socket.writable) socket.write(`HTTP/1.1 ${problem.status} ${problem.title}\r\n${lines.join("")}\r\n${body}`);
+  socket.destroy();
+}
+
+/** Answers what Node could not read as HTTP. */
+export function refuseUnreadable(error: ConnectionError, socket: Duplex): void {
+  refuseOnSocket(
+    socket,
     error.code === "HPE_HEADER_OVERFLOW"
       ? { code: "limit_exceeded", message: `the request's path and headers are over ${maxHeaderSize} bytes` }
       : { code: "invalid_request", message: `the request cannot be read as HTTP: ${error.message}` },
   );
-  const body = JSON.stringify(problem);
-  const headers = `connection: close\r\ncontent-type: ${PROBLEM_TYPE}\r\ncontent-length: ${Buffer.byteLength(body)}`;
-  if (socket.writable) socket.write(`HTTP/1.1 ${problem.status} ${problem.title}\r\n${headers}\r\n\r\n${body}`);
-  socket.destroy();
 }
 
 function refusalFor(error: FastifyError, request: FastifyRequest, { limits }: Config): Refusal | undefined {
@@ -54,5 +68,5 @@ export const errorHandler =
     // Fastify would hang up on a caller that is still sending its body, who then sees a reset and not the refusal.
     if (error.code === "FST_ERR_CTP_BODY_TOO_LARGE") reply.removeHeader("connection");
     if (!refusal) log.error({ err: error, route: request.routeOptions.url }, "a request failed");
-    sendProblem(reply, refusal ?? { code: "internal", message: "the gateway failed; its log has the cause" });
+    sendProblem(reply, refusal ?? INTERNAL);
   };

@@ -35,7 +35,7 @@ export async function renderEvent(
 ): Promise<string> {
   const json = value && (await jsonOf(store, address, value));
   const data = fields && json ? withField(fields, "output", json) : (json ?? JSON.stringify(fields));
-  return `id: ${head.id}\nevent: ${head.type}\ndata: ${withField(head, "data", data)}\n\n`;
+  return withField(head, "data", data);
 }
 
 export const summaryOf = (agent: string, sessionId: string, info: SessionInfo): SessionSummary => ({

@@ -10,6 +10,10 @@ import type { Gateway } from "./gateway.ts";
 
 export const SESSION_PATH = "/v1/agents/:agent/sessions/:session";
 const MAX_WAIT_MS = 5 * 60_000;
+/** Room for the JSON around an input. The input's own limit is checked once it is encoded. */
+const ENVELOPE_BYTES = 64 * 1024;
+
+export const maxBodyBytes = ({ config }: Gateway): number => config.limits.valueBytes + ENVELOPE_BYTES;
 
 export function addressIn(request: FastifyRequest, { config }: Gateway): Address {
   const { agent, session } = request.params as { agent: string; session: string };
@@ -19,7 +23,10 @@ export function addressIn(request: FastifyRequest, { config }: Gateway): Address
 const waitQuery = z.strictObject({ wait: duration.optional() });
 
 export function waitIn(request: FastifyRequest, fallback = 0): number {
-  const { wait = fallback } = parse(waitQuery, request.query, "query");
+  return checkWait(parse(waitQuery, request.query, "query").wait ?? fallback);
+}
+
+export function checkWait(wait: number): number {
   if (wait <= MAX_WAIT_MS) return wait;
   throw new DormouseError("invalid_request", "wait is at most 5m: ask again for a task that takes longer");
 }

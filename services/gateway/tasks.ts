@@ -22,6 +22,10 @@ import { follow } from "./follow.ts";
 import type { Gateway } from "./gateway.ts";
 import { renderTask } from "./render.ts";
 
+/** A cancel is only reported as done once the work has stopped. */
+export const CANCEL_WAIT_MS = 30_000;
+
+export const taskInput = z.unknown().refine((input) => input !== undefined, "missing");
 export const idempotencyKey = z.string().min(1).max(MAX_IDEMPOTENCY_KEY_LENGTH);
 
 export interface TaskName {

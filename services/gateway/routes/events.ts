@@ -1,11 +1,8 @@
 import { once } from "node:events";
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
-import { agentPathOf } from "../../../libs/protocol/address.ts";
-import { DormouseError } from "../../../libs/protocol/errors.ts";
 import { parse } from "../../../libs/protocol/schema-issues.ts";
-import { eventOf } from "../../../libs/session/public.ts";
-import { follow } from "../follow.ts";
+import { assertFollowable, eventsAfter } from "../events.ts";
 import type { Gateway } from "../gateway.ts";
 import { renderEvent } from "../render.ts";
 import { addressIn, SESSION_PATH, whileWanted } from "../requests.ts";
@@ -19,17 +16,14 @@ const eventId = z
 const eventsQuery = z.strictObject({ after: eventId.default(0) });
 
 export function eventRoutes(app: FastifyInstance, gateway: Gateway): void {
-  const { store, agents, log } = gateway;
+  const { store, log } = gateway;
 
   app.get(`${SESSION_PATH}/events`, { exposeHeadRoute: false }, async (request, reply) => {
     const address = addressIn(request, gateway);
     // A browser reconnects to the same URL, so its header must win.
     const header = request.headers["last-event-id"];
     const after = header ? parse(eventId, header, "Last-Event-ID") : parse(eventsQuery, request.query, "query").after;
-    await agents.get(agentPathOf(address));
-    if (after > 0 && after > (await store.read({ address, after: Number.MAX_SAFE_INTEGER })).head) {
-      throw new DormouseError("invalid_request", `the session has had no event ${after}`);
-    }
+    await assertFollowable(gateway, address, after);
 
     const signal = whileWanted(reply, gateway);
     const response = reply.hijack().raw;
@@ -41,14 +35,9 @@ export function eventRoutes(app: FastifyInstance, gateway: Gateway): void {
     response.write("retry: 500\n\n");
     const keepAlive = setInterval(() => response.writableNeedDrain || response.write(":\n\n"), KEEP_ALIVE_MS);
     try {
-      for await (const entry of follow(gateway, address, after, signal)) {
-        for (const [index, record] of entry.records.entries()) {
-          const position = entry.after + index + 1;
-          const event = position > after && eventOf(address, position, entry.at, record);
-          // A slow reader holds up only this loop: what it has not read stays in the journal.
-          if (event && !response.write(await renderEvent(store, address, event)))
-            await once(response, "drain", { signal });
-        }
+      for await (const event of eventsAfter(gateway, address, after, signal)) {
+        const text = `id: ${event.head.id}\nevent: ${event.head.type}\ndata: ${await renderEvent(store, address, event)}\n\n`;
+        if (!response.write(text)) await once(response, "drain", { signal });
       }
     } catch (err) {
       if (!signal.aborted) log.warn({ err }, "an event stream broke off");

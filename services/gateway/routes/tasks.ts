@@ -6,15 +6,9 @@ import { busyPolicy, label } from "../../../libs/protocol/schemas.ts";
 import { taskIdOf } from "../../../libs/protocol/task-key.ts";
 import type { Gateway } from "../gateway.ts";
 import { addressIn, SESSION_PATH, waitIn, whileWanted } from "../requests.ts";
-import { idempotencyKey, type Sending, type TaskReply, Tasks, type Wait } from "../tasks.ts";
+import { CANCEL_WAIT_MS, idempotencyKey, type Sending, type TaskReply, Tasks, taskInput, type Wait } from "../tasks.ts";
 
-/** A cancel is only reported as done once the work has stopped. */
-const CANCEL_WAIT_MS = 30_000;
-
-const taskBody = z.strictObject({
-  input: z.unknown().refine((input) => input !== undefined, "missing"),
-  busy: busyPolicy.optional(),
-});
+const taskBody = z.strictObject({ input: taskInput, busy: busyPolicy.optional() });
 const signalBody = z.strictObject({ data: z.unknown().default(null) }).prefault({});
 
 type ByTask = { Params: { id: string } };
