@@ -11,6 +11,7 @@ import { subjects } from "../../libs/protocol/subjects.ts";
 import { catalogue } from "./catalogue.ts";
 import { Courier } from "./courier.ts";
 import { fixPartitions } from "./fleet-record.ts";
+import { Merger } from "./merger.ts";
 import { metering } from "./metering.ts";
 import { openStorage } from "./object-storage.ts";
 import { Outbox } from "./outbox.ts";
@@ -40,6 +41,7 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
     bus.publish(subjects.commits(address), packed);
     outbox.publish(address, entry);
   });
+  const merger = new Merger(scripts, log);
   const sessionStore: SessionStore = { ...journal, ...blobs };
   const nodeless = new HeldSessions({ holder: bus.id, store: sessionStore, limits, log });
 
@@ -61,7 +63,7 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
     async stop() {
       stopBlobs();
       await server.drain();
-      await outbox.stop();
+      await Promise.all([outbox.stop(), merger.stop()]);
       redis.disconnect();
     },
   };
