@@ -1,6 +1,7 @@
 import { Redis } from "ioredis";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { startFleet } from "../support/fleet.ts";
+import { merged, redisBytesOf } from "../support/long-conversation.ts";
 import { deployTurn } from "../support/turns.ts";
 
 let world: Awaited<ReturnType<typeof startFleet>>;
@@ -86,8 +87,8 @@ describe.concurrent("state", () => {
     const bytesAfter500More = async () => {
       for (let batch = 0; batch < 10; batch++) await Promise.all(Array.from({ length: 50 }, () => session.run("add")));
       await session.hibernate();
-      const sizes = await Promise.all((await keysOf("")).map((key) => redis.memory("USAGE", key, "SAMPLES", 0)));
-      return sizes.reduce((sum, size) => sum + size);
+      await merged(redis, name);
+      return (await redisBytesOf(redis, name)).kept;
     };
     const half = await bytesAfter500More();
     const whole = await bytesAfter500More();
@@ -96,8 +97,8 @@ describe.concurrent("state", () => {
     expect(whole / half).toBeLessThan(3);
 
     // Without the records that the snapshot covers, only the snapshot can give the first messages.
-    const [[meta], [journal]] = await Promise.all([keysOf("session"), keysOf("journal")]);
-    expect(await redis.xtrim(journal, "MINID", await redis.hget(meta, "snapshotAt"))).toBeGreaterThan(0);
+    const [[meta], [segments]] = await Promise.all([keysOf("session"), keysOf("segments")]);
+    expect(await redis.zremrangebyscore(segments, 0, await redis.hget(meta, "snapshotAt"))).toBeGreaterThan(0);
     expect(await session.run("read")).toEqual([...Array(1000).keys()]);
   });
 });
