@@ -21,7 +21,7 @@ export interface CallOptions {
 }
 
 interface Call extends CallOptions {
-  method?: "POST" | "DELETE";
+  method?: "POST" | "PUT" | "DELETE";
   query?: Record<string, string | number | undefined>;
   /** JSON. */
   body?: string;
