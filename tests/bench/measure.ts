@@ -48,6 +48,7 @@ const trials: Trial[] = [];
 for (const workload of options.workloads) {
   for (let run = 1; run <= options.runs; run++) {
     for (const system of run % 2 ? options.systems : options.systems.toReversed()) {
+      if ((WORKLOADS[workload].only ?? system) !== system) continue;
       try {
         const trial = { system, run, figures: await measureAlone(system, workload) };
         trials.push(trial);

@@ -35,7 +35,7 @@ export const parseOptions = (): Options =>
     .option("-s, --systems <names>", "separated by commas", namesFrom(SYSTEMS), Object.keys(SYSTEMS))
     .option("-r, --runs <count>", "alternating runs; each figure is their median", positive, 1)
     .option("-q, --quick", "a small fraction of the work, to see that it runs")
-    .option("--seconds <count>", "keep up the load of w1, w2 and w3 for this long", positive)
+    .option("--seconds <count>", "keep up the load of w1, w2, w3 and w8 for this long", positive)
     .option("--node-options <flags>", "NODE_OPTIONS for the systems' own Node processes")
     .option("--node <path>", "the Node for everything (default: this one, or Node 24 if this is older than 22)")
     .option("--json <file>", "also write every run's figures to a file")

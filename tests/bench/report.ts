@@ -44,7 +44,12 @@ function printTable(rows: string[][]): void {
   for (const row of rows) console.log(row.map(pad).join("  ").trimEnd());
 }
 
-function summaryRow({ name, unit, targets }: Figure, trials: Trial[], systems: string[], peers: string[]): string[] {
+function summaryRow(
+  { name, unit, targets, under }: Figure,
+  trials: Trial[],
+  systems: string[],
+  peers: string[],
+): string[] {
   const median = (system: string, pick = (figure: Figure): number | undefined => figure.value) => {
     const figures = trials.filter((trial) => trial.system === system).flatMap((trial) => trial.figures);
     const values = figures.flatMap((figure) => (figure.name === name ? (pick(figure) ?? []) : []));
@@ -52,6 +57,7 @@ function summaryRow({ name, unit, targets }: Figure, trials: Trial[], systems: s
   };
   const comparison = (peer: string): string[] => {
     const [ours, theirs, target] = [median(OURS), median(peer), targets[peer]];
+    if (ours !== undefined && under) return ["", `< ${format(under)}`, ours < under ? "met" : "missed"];
     if (ours === undefined || theirs === undefined) return ["", "", ""];
     const ratio = unit === "turns/s" ? ours / theirs : theirs / ours;
     return [`${ratio.toFixed(2)}×`, target ? `${target}×` : "", target ? (ratio >= target ? "met" : "missed") : ""];

@@ -3,17 +3,28 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { isDeepStrictEqual } from "node:util";
 
+const gistOfCall = ({ id, function: { name, arguments: text } }) => [id, name, JSON.parse(text)];
+const gistOf = ({ role, content, tool_call_id, tool_calls }) => [
+  role,
+  content || "",
+  tool_call_id,
+  tool_calls?.map(gistOfCall),
+];
+
 /**
  * Stands in for the model and the tools, on loopback, and answers only what a recording asks.
  * A session is named by its conversation's id, which may be followed by `/` and anything else.
  * A call is named by its session and the position of its answer in the recording, since tool-call ids repeat.
  * `beforeAnswer("completion" | "tool")` is awaited once a call is counted.
+ * `allowRewording` is for a library that keeps messages in a form of its own, and writes them out a little differently.
  */
-export async function startRecordingServer(conversations, { beforeAnswer } = {}) {
+export async function startRecordingServer(conversations, { beforeAnswer, port = 0, allowRewording = false } = {}) {
   const recordings = new Map(conversations.map(({ id, messages }) => [id, messages]));
   const recordingOf = (session) => recordings.get(session.split("/")[0]) ?? [];
   const calls = { completion: new Map(), tool: new Map() };
   const mismatches = [];
+  const same = (sent, recorded, gist) =>
+    isDeepStrictEqual(sent, recorded) || (allowRewording && isDeepStrictEqual(sent.map(gist), recorded?.map(gist)));
 
   async function answer(kind, session, position, matches, body) {
     const call = `${session} ${position}`;
@@ -29,14 +40,21 @@ export async function startRecordingServer(conversations, { beforeAnswer } = {})
   function complete({ user: session, model, messages }) {
     const recording = recordingOf(session);
     const message = recording[messages.length];
-    const matches = message?.role === "assistant" && isDeepStrictEqual(messages, recording.slice(0, messages.length));
+    const matches = message?.role === "assistant" && same(messages, recording.slice(0, messages.length), gistOf);
     const choices = [{ index: 0, message, finish_reason: message?.tool_calls ? "tool_calls" : "stop" }];
-    return answer("completion", session, messages.length, matches, { object: "chat.completion", model, choices });
+    // The recordings have no counts, but a provider always gives some.
+    const usage = { prompt_tokens: messages.length, completion_tokens: 1 };
+    return answer("completion", session, messages.length, matches, {
+      object: "chat.completion",
+      model,
+      choices,
+      usage,
+    });
   }
 
   function runTool({ session, position, call }) {
     const recording = recordingOf(session);
-    const matches = isDeepStrictEqual([call], recording[position - 1]?.tool_calls);
+    const matches = same([call], recording[position - 1]?.tool_calls, gistOfCall);
     return answer("tool", session, position, matches, { content: recording[position]?.content });
   }
 
@@ -60,7 +78,7 @@ export async function startRecordingServer(conversations, { beforeAnswer } = {})
   });
   // Closing an idle connection could cross with a request on it.
   server.keepAliveTimeout = 0;
-  await once(server.listen(0, "127.0.0.1"), "listening");
+  await once(server.listen(port, "127.0.0.1"), "listening");
   const origin = `http://127.0.0.1:${server.address().port}`;
 
   const tally = (counts) => ({

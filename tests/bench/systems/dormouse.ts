@@ -2,18 +2,26 @@ import { join } from "node:path";
 import { bundleAgent } from "../../../libs/bundler/bundle.ts";
 import { LocalFleet } from "../../../libs/local/fleet.ts";
 import { parseLogLine } from "../../../libs/local/log-line.ts";
+import { STAND_IN } from "../support.ts";
+import { deploy } from "./dormouse-fleet.ts";
 import { JsonClient } from "./http.ts";
 import type { Running, System } from "./system.ts";
 
 const SESSIONS = "/v1/agents/bench/sessions";
+const PROVIDER = { OPENAI_API_KEY: "sk-benchmark", OPENAI_BASE_URL: `${STAND_IN}/v1` };
 
-async function start(folder: string, env: NodeJS.ProcessEnv): Promise<Running> {
+export interface Dormouse extends Running {
+  fleet: LocalFleet;
+  post: JsonClient["post"];
+}
+
+async function start(folder: string, env: NodeJS.ProcessEnv): Promise<Dormouse> {
   let sharedSandbox: number;
-  let running: Running | undefined;
+  let running: Dormouse | undefined;
   const fleet = await LocalFleet.start({
     dataDir: folder,
     restart: false,
-    env: { DORMOUSE_CONFIG: "none", ...env },
+    env: { DORMOUSE_CONFIG: "none", ...PROVIDER, ...env },
     onLog(name, line) {
       const { level, message, fields } = parseLogLine(line);
       if (fields.source === "agent") running?.onAgentLine?.(message);
@@ -22,12 +30,21 @@ async function start(folder: string, env: NodeJS.ProcessEnv): Promise<Running> {
     },
   });
   const http = new JsonClient(fleet.url, { authorization: `Bearer ${fleet.apiKey}` });
+  async function turn(sessions: string, session: string, input: unknown) {
+    const task = await http.post(`${sessions}/${session}/tasks?wait=30s`, { input });
+    if (task.status !== "completed") throw new Error(`a task did not complete: ${JSON.stringify(task)}`);
+    return task.output;
+  }
+  const supportBy = (library: string) => async () => {
+    await deploy(fleet, `support-${library}`);
+    return (session: string, input: unknown) =>
+      turn(`/v1/agents/support-${library}/sessions`, encodeURIComponent(session), input);
+  };
   running = {
-    async turn(session, input) {
-      const task = await http.post(`${SESSIONS}/${session}/tasks?wait=30s`, { input });
-      if (task.status !== "completed") throw new Error(`a task did not complete: ${JSON.stringify(task)}`);
-      return task.output;
-    },
+    fleet,
+    post: (path, value) => http.post(path, value),
+    turn: (session, input) => turn(SESSIONS, session, input),
+    support: { fetch: supportBy("fetch"), openai: supportBy("openai"), ai: supportBy("ai") },
     processes: () =>
       [...Object.values(fleet.services).flat(), fleet.nats, fleet.redis].map(({ child: { name, pid } }) => ({
         name,

@@ -83,6 +83,9 @@ async function start(folder: string, env: NodeJS.ProcessEnv): Promise<Running> {
 
   const running: Running = {
     turn: (session, input) => ingress.post(`/bench/${session}/turn`, input),
+    support: {
+      fetch: async () => (session, input) => ingress.post(`/support/${encodeURIComponent(session)}/turn`, input),
+    },
     processes: () => children.map(({ name, pid }) => ({ name, pid })),
     async dropCaches() {
       await server.stop();

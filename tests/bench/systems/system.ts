@@ -1,3 +1,4 @@
+import type { SupportInput } from "../support.ts";
 import type { Input, Reply } from "../turns.ts";
 
 export interface Process {
@@ -10,6 +11,8 @@ export interface Process {
 /** A system that runs `takeTurn` as its agent. */
 export interface Running {
   turn(session: string, input: Input): Promise<Reply>;
+  /** W8's agent, by the library that calls the model. Each readies it and gives a way to run its turns. */
+  support: Record<string, () => Promise<(session: string, input: SupportInput) => Promise<string>>>;
   processes(): Process[];
   /** Absent where a session holds nothing between its turns. */
   hibernate?(session: string): Promise<void>;

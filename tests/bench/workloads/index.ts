@@ -1,7 +1,11 @@
+import { firstToken } from "./first-token.ts";
 import { idleMemory } from "./idle-memory.ts";
+import { interfaceLatency } from "./interface-latency.ts";
 import { appendToLongHistory, wake } from "./large-state.ts";
+import { recordedConversations } from "./recorded.ts";
 import { recovery } from "./recovery.ts";
 import { manySessions, oneSession, tenSteps } from "./steady-load.ts";
+import { timers, waitingSessions } from "./waiting.ts";
 import type { Workload } from "./workload.ts";
 
 export const WORKLOADS: Record<string, Workload> = {
@@ -12,4 +16,9 @@ export const WORKLOADS: Record<string, Workload> = {
   w5: appendToLongHistory,
   w6: idleMemory,
   w7: recovery,
+  w8: recordedConversations,
+  "first-token": firstToken,
+  waiting: waitingSessions,
+  timers,
+  interfaces: interfaceLatency,
 };

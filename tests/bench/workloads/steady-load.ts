@@ -15,9 +15,18 @@ interface SteadyLoad {
   steps?: number;
 }
 
-async function measure(system: Running, scale: Scale, { name, targets, sessions, steps }: SteadyLoad): Promise<Figure> {
-  const conversations = Conversation.many(system, sessions);
-  const loadFor = (ms: number) => runLoad({ lanes: sessions, ms }, (lane) => conversations[lane].chat({ steps }));
+function measure(system: Running, scale: Scale, load: SteadyLoad): Promise<Figure> {
+  const conversations = Conversation.many(system, load.sessions);
+  return measureSteady(system, scale, load, (lane) => conversations[lane].chat({ steps: load.steps }));
+}
+
+export async function measureSteady(
+  system: Running,
+  scale: Scale,
+  { name, targets, sessions }: SteadyLoad,
+  turn: (lane: number) => Promise<unknown>,
+): Promise<Figure> {
+  const loadFor = (ms: number) => runLoad({ lanes: sessions, ms }, turn);
   await loadFor(scale.of(WARM_UP_MS));
 
   const before = cpuMicroseconds(system.processes());

@@ -1,0 +1,7 @@
+import { defineAgent } from "dormouse-agents";
+
+export default defineAgent({
+  name: "plain",
+  state: () => ({ turns: 0 }),
+  onTask: (ctx, input: string) => `${++ctx.state.turns} ${input.length}`,
+});
