@@ -6,6 +6,7 @@ import { currentStrand, releaseStoragesWithTurns } from "./current.ts";
 import { taskErrorOf } from "./errors.ts";
 import { journaledFetch } from "./fetch.ts";
 import { installConsole } from "./log.ts";
+import { journaledClient } from "./node-http.ts";
 import { cryptoRandomness, installRandomness } from "./random.ts";
 import { real } from "./real.ts";
 import { timeoutSignal, timerPromises, timers } from "./timers.ts";
@@ -19,9 +20,17 @@ const replacedModules = new Map<string, unknown>([
   ["module", { ...nodeRequire("node:module"), createRequire: () => agentRequire }],
 ]);
 
+function builtin(name: string): unknown {
+  // Made on first use: most agents never need Node's HTTP client, and it takes time and memory to load.
+  if ((name === "http" || name === "https") && !replacedModules.has(name)) {
+    replacedModules.set(name, { ...nodeRequire(name), ...journaledClient(nodeRequire("http"), `${name}:`) });
+  }
+  return replacedModules.get(name) ?? nodeRequire(`node:${name}`);
+}
+
 /** The bundle's `require`. */
 export function agentRequire(name: string): unknown {
-  if (isBuiltin(name)) return replacedModules.get(name.replace(/^node:/, "")) ?? nodeRequire(name);
+  if (isBuiltin(name)) return builtin(name.replace(/^node:/, ""));
   const message = `Cannot find module '${name}': only what the bundler could see at deploy time is in the sandbox`;
   throw Object.assign(new Error(message), { code: "MODULE_NOT_FOUND" });
 }
