@@ -81,7 +81,10 @@ test.concurrent("a call outlives its sandbox: one request, counted once, each to
   const killed = killSandbox();
   call.say("two ");
   await killed;
-  call.say("three").end();
+  call.say("three");
+  // The stream is still open when the next sandbox catches up with it.
+  for await (const { data } of session.events()) if (data.text?.endsWith("three")) break;
+  call.end();
 
   expect(await task).toMatchObject({ output: "one two three", usage: usageOf(1) });
   const events = await eventsUntil(session, "task.completed");
