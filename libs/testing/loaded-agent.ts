@@ -1,0 +1,57 @@
+import { bundleAgent } from "../bundler/bundle.ts";
+import { Injector } from "../egress/injection.ts";
+import { parseRoutes } from "../egress/routes.ts";
+import { type EgressRules, parseEgress } from "../egress/rules.ts";
+import { manifestOf } from "../host/definition.ts";
+import { StackMapper } from "../host/source-map.ts";
+import { DormouseError } from "../protocol/errors.ts";
+import { DEFAULT_LIMITS } from "../protocol/limits.ts";
+import type { Manifest } from "../protocol/manifest.ts";
+import { notSet, type Secret } from "../protocol/store.ts";
+import { digestOf } from "../protocol/task-key.ts";
+import type { TurnRules } from "../session/messages.ts";
+import { GuestProcess } from "./guest-process.ts";
+
+/** An agent's version, and the process that runs its turns. */
+export interface LoadedAgent {
+  code: string;
+  injector: Injector;
+  /** To its steps. */
+  granted: Secret[];
+  version: string;
+  manifest: Manifest;
+  egress: EgressRules;
+  rules: TurnRules;
+  stacks: StackMapper;
+  guest: GuestProcess;
+}
+
+/** Refuses what a deploy would. */
+export async function loadAgent(file: string, secrets: Record<string, string>): Promise<LoadedAgent> {
+  const { code, source_map } = await bundleAgent(file);
+  const stacks = new StackMapper(source_map);
+  const guest = new GuestProcess(code);
+  try {
+    const { definition = "null", error } = await guest.inspect();
+    if (error)
+      throw new DormouseError("invalid_agent", `${file} does not load: ${stacks.map(error).stack ?? error.message}`);
+    const manifest = manifestOf(definition, DEFAULT_LIMITS);
+    const matches = parseRoutes(manifest.idempotent);
+    const rules: TurnRules = {
+      isIdempotent: (method, url) => matches(method, new URL(url)),
+      calls: manifest.calls,
+      taskTokens: Number.POSITIVE_INFINITY,
+      sessionTokens: Number.POSITIVE_INFINITY,
+    };
+    const named = (name: string): Secret =>
+      Object.hasOwn(secrets, name) ? { name, value: secrets[name] as string } : notSet(name);
+    const granted = manifest.secrets.filter(({ injection }) => !injection).map(({ name }) => named(name));
+    guest.send({ type: "secrets", granted });
+    const injector = new Injector(manifest.secrets, named);
+    const egress = parseEgress(manifest.egress);
+    return { code, version: digestOf(code), manifest, egress, injector, granted, rules, stacks, guest };
+  } catch (error) {
+    await guest.close();
+    throw error;
+  }
+}

@@ -1,0 +1,89 @@
+import { type Address, addressOf, partsOf } from "../protocol/address.ts";
+import { firstRunOf } from "../protocol/cron.ts";
+import { DormouseError, type Refusal } from "../protocol/errors.ts";
+import { isRefusal, type Verdict } from "../protocol/fleet.ts";
+import { DEFAULT_LIMITS } from "../protocol/limits.ts";
+import { NO_INPUT } from "../protocol/payload.ts";
+import type { Posted, Purpose } from "../protocol/records.ts";
+import { type TaskKey, taskIdOf, taskKeyFor } from "../protocol/task-key.ts";
+import { traceIdFor } from "../protocol/trace.ts";
+import { type HandlerOptions, Handlers } from "./handlers.ts";
+import type { LoadedAgent } from "./loaded-agent.ts";
+import { MemorySession, type Message, type Outside } from "./memory-session.ts";
+import { VirtualTime } from "./virtual-time.ts";
+
+const unknownAgent = (name: string): Refusal => ({
+  code: "unknown_agent",
+  message: `no agent named "${name}" is deployed: give its file to testAgent in \`others\``,
+});
+
+/** A test's sessions, and the messages between them. */
+export class MemoryFleet {
+  readonly time: VirtualTime;
+  readonly handlers: Handlers;
+  readonly #agents: Map<string, LoadedAgent>;
+  readonly #sessions = new Map<Address, MemorySession>();
+  readonly #outside: Outside;
+  #messages = 0;
+
+  constructor(agents: LoadedAgent[], options: HandlerOptions, now: number) {
+    this.time = new VirtualTime(
+      now,
+      agents.map(({ guest }) => guest),
+    );
+    this.handlers = new Handlers(options, this.time);
+    this.#agents = new Map(agents.map((agent) => [agent.manifest.name, agent]));
+    this.#outside = {
+      fetch: (...args) => this.handlers.fetch(...args),
+      post: ({ address }, message) => this.#post(address, message),
+    };
+    for (const { manifest } of agents) {
+      for (const { name, session, input, ...cron } of manifest.crons) {
+        const purpose: Purpose = { kind: "schedule", name, at: firstRunOf(cron, now), cron };
+        this.send(this.session(manifest.name, session).address, purpose, Buffer.from(input));
+      }
+    }
+  }
+
+  session(name: string, sessionId: string): MemorySession {
+    const agent = this.#agents.get(name);
+    if (!agent) throw new DormouseError("unknown_agent", unknownAgent(name).message);
+    const address = addressOf({ tenant: "test", agent: name, sessionId }, DEFAULT_LIMITS);
+    const session = this.#sessions.get(address) ?? new MemorySession(address, agent, this.time, this.#outside);
+    this.#sessions.set(address, session);
+    return session;
+  }
+
+  /** A message from the test itself. Gives its key. */
+  send(to: Address, purpose: Purpose, input: Uint8Array, onVerdict?: (verdict: Verdict) => void): TaskKey {
+    const key = taskKeyFor(to, `message ${++this.#messages}`);
+    this.deliver(to, { key, trace: traceIdFor(key), input, purpose }, onVerdict);
+    return key;
+  }
+
+  deliver(to: Address, message: Message, onVerdict?: (verdict: Verdict) => void): void {
+    this.time.at(this.time.now, () => {
+      const { agent, sessionId } = partsOf(to);
+      if (!this.#agents.has(agent)) return onVerdict?.(unknownAgent(agent));
+      const session = this.session(agent, sessionId);
+      let { purpose } = message;
+      if (purpose?.kind === "task") purpose = { ...purpose, busy: purpose.busy ?? session.agent.manifest.busy };
+      session.dispatch({ ...message, purpose }, onVerdict);
+    });
+  }
+
+  async close(): Promise<void> {
+    for (const session of this.#sessions.values()) session.abandon();
+    await Promise.all([...this.#agents.values()].map(({ guest }) => guest.close()));
+  }
+
+  /** The sender hears of a refusal, and of the receipt of a `send`. */
+  #post(from: Address, { to, key, trace, purpose, site, data = NO_INPUT }: Posted): void {
+    this.deliver(to, { key, trace, purpose, input: data }, (verdict) => {
+      const error = isRefusal(verdict) ? verdict : undefined;
+      if (!site || !(error || (purpose.kind === "task" && !purpose.caller))) return;
+      const input = Buffer.from(JSON.stringify({ taskId: taskIdOf(to, key), sessionId: partsOf(to).sessionId }));
+      this.deliver(from, { key: site.key, trace, input, purpose: { kind: "answer", effect: site.effect, error } });
+    });
+  }
+}
