@@ -60,7 +60,8 @@ export function installEnvironment(): void {
   installConsole();
   releaseStoragesWithTurns();
   Object.assign(globalThis, timers, { fetch: journaledFetch, queueMicrotask: queueInTurn });
-  Object.assign(process.env, MODEL_VARIABLES);
+  // The trace exporter of @openai/agents outlives its turn, and has only the placeholder key to send.
+  Object.assign(process.env, MODEL_VARIABLES, { OPENAI_AGENTS_DISABLE_TRACING: "1" });
   AbortSignal.timeout = timeoutSignal;
   Object.assign(process, {
     getBuiltinModule: (name: string) => (isBuiltin(name) ? agentRequire(name) : undefined),
