@@ -61,6 +61,30 @@ it("does not blame a turn for reading a later time, when its reading was lost", 
   expect(cutsWith(cuts, "clock_moved")).toEqual(["read", "fired"]);
 });
 
+it("replays a turn that is cancelled during a call", async (test) => {
+  const onTask = async (ctx) => {
+    ctx.state.asked = true;
+    await ctx.call("slow", null);
+  };
+  const others = [await agentFile(test, { name: "slow", onTask: (ctx) => ctx.sleep("1d") })];
+  const session = (await worldOf(test, onTask, { others, settings: { calls: ["slow"] } })).session();
+  const { task, cuts } = await checkReplay(session, null, { during: (sent) => session.cancel(sent) });
+  expect(task.status).toBe("cancelled");
+  expect(cutsWith(cuts, "same")).toContain("interrupted");
+});
+
+it("refuses a step's socket, and gives the step an unknown outcome when it is cut", async (test) => {
+  const onTask = (ctx) =>
+    ctx.step("query", async () => {
+      const socket = require("node:net").connect(5432, "db.example");
+      return (await require("node:events").once(socket, "error"))[0].code;
+    });
+  const world = await worldOf(test, onTask, { settings: { connect: ["db.example:5432"] } });
+  const { task, cuts } = await checkReplay(world.session(), null);
+  expect(task.output).toBe("ECONNREFUSED");
+  expect(cutsWith(cuts, "outcome_unknown")).not.toEqual([]);
+});
+
 const FAULTY = {
   "a step that sets a variable outside it": [
     async (ctx) => {

@@ -84,9 +84,10 @@ export async function checkReplay<Agent>(
   if (start === 0) throw new DormouseError("invalid_request", "the task ended without a turn of its own to check");
   if (task.error?.code === "diverged") throw new ReplayError(`on waking from a wait, ${task.error.message}`);
   const end = session.journal.positionOf("ended", key);
+  const typeAt = (position: number): string | undefined => session.journal.entries[position - 1]?.record.type;
   const positions = Array.from({ length: end - start }, (_, index) => start + index).filter(
     // A call and its message are kept or lost together.
-    (position) => session.journal.entries[position]?.record.type !== "posted",
+    (position) => !(typeAt(position) === "asked" && typeAt(position + 1) === "posted"),
   );
   const cuts = await checkCuts(positions, session, key);
   // A value on `globalThis` can stand in for work that a replay skips, such as a step, but not in a fresh sandbox.

@@ -1,6 +1,8 @@
 import { inspect, isDeepStrictEqual } from "node:util";
+import { decodeThrown } from "../guest/values.ts";
 import { type Ended, type JournalRecord, OUTCOME_UNKNOWN, type TurnRecord } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
+import { OutcomeUnknownError } from "../sdk/outcome-unknown.ts";
 import { decodeValue } from "../state/value.ts";
 import type { MemoryJournal } from "./memory-journal.ts";
 import type { Sent } from "./memory-session.ts";
@@ -122,7 +124,9 @@ export function outcomeOf(run: CutRun): CutOutcome {
   const later = recordsOf(again, key).flatMap(({ position, record }) => (position > cut ? record : []));
   const hasNewError = (code: string): boolean =>
     later.some((record) => record.type === "responded" && record.error?.code === code && isNew(record));
-  if (hasNewError(OUTCOME_UNKNOWN)) return "outcome_unknown";
+  const isUnknownStep = (record: JournalRecord): boolean =>
+    record.type === "stepped" && record.threw === true && decodeThrown(record.data) instanceof OutcomeUnknownError;
+  if (hasNewError(OUTCOME_UNKNOWN) || later.some(isUnknownStep)) return "outcome_unknown";
   if (hasNewError("ECONNRESET")) return "response_dropped";
   const isChangedStep = (record: JournalRecord): boolean =>
     record.type === "stepped" &&
