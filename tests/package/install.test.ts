@@ -20,6 +20,16 @@ const CLIENT_SCRIPT = `import { Client } from "dormouse-agents/client";
 const [url, apiKey] = process.argv.slice(2);
 console.log(await new Client({ url, apiKey }).agent("counter").session("first").run("again"));`;
 
+const AGENT_TEST = `import { equal } from "node:assert";
+import { test } from "node:test";
+import { checkReplay, testAgent } from "dormouse-agents/testing";
+test("it counts", async (t) => {
+  const world = await testAgent("./my-agent.ts");
+  t.after(world.close);
+  const { task } = await checkReplay(world.session("first"), "hello");
+  equal(task.output, "Message 1 of session first: hello");
+});`;
+
 const run = async (command, args, options) => (await promisify(execFile)(command, args, options)).stdout.trim();
 
 // What `npm run` adds would point a nested npm, and the shell, back at this checkout.
@@ -45,10 +55,12 @@ async function install(name, source, env = shell) {
   await run("npm", ["install", "--prefix", cwd, "--no-audit", "--no-fund", source], { cwd, env });
   await copyFile(join(REPOSITORY, "examples/counter.ts"), join(cwd, "my-agent.ts"));
   await writeFile(join(cwd, "ask.mjs"), CLIENT_SCRIPT);
+  await writeFile(join(cwd, "agent.test.mjs"), AGENT_TEST);
   return { cwd, env };
 }
 
 async function expectItToServe(user) {
+  expect(await run("node", ["--test", "agent.test.mjs"], user)).toMatch(/pass 1\b/);
   const command = join(user.cwd, "node_modules/.bin/dormouse");
   const dev = spawn(command, ["dev", "my-agent.ts"], user);
   const closed = once(dev, "close");
