@@ -62,7 +62,12 @@ export class Calls {
         this.#bus.send(subject, [id, name, argument] satisfies Request, reply);
       });
     // Without `then`, so that it can be the result of a promise.
-    return new Proxy({} as Api, { get: (_, name: string) => (name === "then" ? undefined : method(name)) });
+    const methods: Record<string, unknown> = { __proto__: null };
+    const get = (_: unknown, name: string): unknown => {
+      if (name !== "then") methods[name] ??= method(name);
+      return methods[name];
+    };
+    return new Proxy({}, { get }) as Api;
   }
 }
 

@@ -1,14 +1,18 @@
-import { Decoder, Encoder } from "@msgpack/msgpack";
+import { Decoder, Encoder, type ExtensionCodecType } from "@msgpack/msgpack";
 
-const decoder = new Decoder();
 /** An encoder keeps its largest buffer for good, so it is only shared for messages that stay small. */
-let shared = new Encoder({ ignoreUndefined: true });
 const KEPT_BUFFER_BYTES = 1024 * 1024;
+/** Our own messages have no dates, and looking for them in every object is not free. */
+const NO_EXTENSIONS: ExtensionCodecType<undefined> = { tryToEncode: () => null, decode: () => null };
+
+const newEncoder = (): Encoder => new Encoder({ ignoreUndefined: true, extensionCodec: NO_EXTENSIONS });
+let shared = newEncoder();
+const decoder = new Decoder();
 
 export function encode(message: unknown): Uint8Array {
   const view = shared.encodeSharedRef(message);
   if (view.length <= KEPT_BUFFER_BYTES) return Buffer.from(view);
-  shared = new Encoder({ ignoreUndefined: true });
+  shared = newEncoder();
   return view;
 }
 

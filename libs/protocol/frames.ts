@@ -5,34 +5,28 @@
  */
 
 import type { Writable } from "node:stream";
-import { Decoder, Encoder, ExtensionCodec } from "@msgpack/msgpack";
+import { Decoder, Encoder, ExtData, type ExtensionCodecType } from "@msgpack/msgpack";
 import { assertCompleteMessagePack } from "./untrusted.ts";
 
 const HEADER_BYTES = 4;
 const ATTACHMENT_FLAG = 0x8000_0000;
 const ATTACH_FROM_BYTES = 32 * 1024;
-const NOTHING = new Uint8Array(0);
+/** Small frames are written into a buffer of this size, so that a batch of them is one write. */
+const PAGE_BYTES = 64 * 1024;
 /** Taken before a sandbox replaces the global. */
 const defer = setImmediate;
 
-function attachmentCodec(attachments: Uint8Array[]): ExtensionCodec {
-  const codec = new ExtensionCodec();
-  codec.register({
-    type: 0,
-    encode(value) {
+const ATTACHED = new ExtData(0, new Uint8Array(0));
+
+function attachmentCodec(attachments: Uint8Array[]): ExtensionCodecType<undefined> {
+  return {
+    tryToEncode(value) {
       if (!(value instanceof Uint8Array) || value.length < ATTACH_FROM_BYTES) return null;
       attachments.push(value);
-      return NOTHING;
+      return ATTACHED;
     },
     decode: () => attachments.shift(),
-  });
-  return codec;
-}
-
-function header(value: number, room = 0): Buffer {
-  const bytes = Buffer.allocUnsafe(HEADER_BYTES + room);
-  bytes.writeUInt32BE(value);
-  return bytes;
+  };
 }
 
 /** Writes once per turn of the event loop. */
@@ -41,6 +35,10 @@ export class FrameWriter<Message> {
   readonly #attachments: Uint8Array[] = [];
   readonly #encoder = new Encoder({ ignoreUndefined: true, extensionCodec: attachmentCodec(this.#attachments) });
   #chunks: Uint8Array[] = [];
+  #page = Buffer.allocUnsafe(0);
+  /** The part of the page that is filled and not yet among the chunks. */
+  #start = 0;
+  #end = 0;
 
   constructor(stream: Writable) {
     this.#stream = stream;
@@ -50,20 +48,37 @@ export class FrameWriter<Message> {
     // A message that could not be encoded may have left some.
     this.#attachments.length = 0;
     const encoded = this.#encoder.encodeSharedRef(message);
-    if (this.#chunks.length === 0) defer(() => this.#flush());
-    for (const bytes of this.#attachments.splice(0)) this.#chunks.push(header(ATTACHMENT_FLAG + bytes.length), bytes);
-    const frame = header(encoded.length, encoded.length);
-    frame.set(encoded, HEADER_BYTES);
-    this.#chunks.push(frame);
+    if (this.#chunks.length === 0 && this.#start === this.#end) defer(() => this.#flush());
+    for (const bytes of this.#attachments) {
+      this.#writeHeader(ATTACHMENT_FLAG + bytes.length, 0);
+      this.#cutPage();
+      this.#chunks.push(bytes);
+    }
+    this.#attachments.length = 0;
+    this.#writeHeader(encoded.length, encoded.length);
+    this.#page.set(encoded, this.#end);
+    this.#end += encoded.length;
+  }
+
+  /** Leaves `room` after it on the same page. */
+  #writeHeader(value: number, room: number): void {
+    if (this.#end + HEADER_BYTES + room > this.#page.length) {
+      this.#cutPage();
+      this.#page = Buffer.allocUnsafe(Math.max(PAGE_BYTES, HEADER_BYTES + room));
+      this.#start = 0;
+      this.#end = 0;
+    }
+    this.#end = this.#page.writeUInt32BE(value, this.#end);
+  }
+
+  #cutPage(): void {
+    if (this.#end > this.#start) this.#chunks.push(this.#page.subarray(this.#start, this.#end));
+    this.#start = this.#end;
   }
 
   #flush(): void {
-    const chunks = this.#chunks;
-    this.#chunks = [];
-    if (!this.#stream.writable) return;
-    this.#stream.cork();
-    for (const chunk of chunks) this.#stream.write(chunk);
-    this.#stream.uncork();
+    this.#cutPage();
+    for (const chunk of this.#chunks.splice(0)) if (this.#stream.writable) this.#stream.write(chunk);
   }
 }
 

@@ -1,14 +1,4 @@
-import {
-  type Bytes,
-  bufferOf,
-  bytesTypeOf,
-  collectionOf,
-  type Fields,
-  itemsOf,
-  kindOf,
-  makeBytes,
-  setField,
-} from "./kinds.ts";
+import { type Bytes, bufferOf, bytesTypeOf, collectionOf, type Fields, itemsOf, kindOf, makeBytes } from "./kinds.ts";
 
 /** A deep copy of a storable value. Strings are shared, so the cost follows the number of objects. */
 export function clone(value: unknown): unknown {
@@ -31,10 +21,11 @@ export function clone(value: unknown): unknown {
 }
 
 function cloneFields(fields: Fields): Fields {
-  const copy: Fields = {};
-  for (const key of Object.keys(fields)) {
-    const field = fields[key];
-    setField(copy, key, typeof field === "object" ? clone(field) : field);
+  // A spread copies an object's layout in one go, and keeps a key named __proto__ as data.
+  const copy = { ...fields };
+  for (const key in copy) {
+    const field = copy[key];
+    if (typeof field === "object" && Object.hasOwn(copy, key)) copy[key] = clone(field);
   }
   return copy;
 }

@@ -26,7 +26,9 @@ function equalFields(stored: Fields, live: Fields): boolean {
   if (keys.length !== liveKeys.length) return false;
   for (let index = 0; index < keys.length; index++) {
     const key = keys[index] as string;
-    if (key !== liveKeys[index] || !equal(stored[key], live[key])) return false;
+    if (key !== liveKeys[index]) return false;
+    const field = stored[key];
+    if (typeof field === "string" ? field !== live[key] : !equal(field, live[key])) return false;
   }
   return true;
 }
