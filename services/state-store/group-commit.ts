@@ -17,10 +17,11 @@ interface Batch {
   callers: { resolve(outcome: "committed" | "fenced"): void; reject(error: unknown): void }[];
 }
 
-/** Joins the commits of one turn of the event loop into one fenced script for each partition. */
+/** Commits in rounds: all that arrived during the last go as one fenced script for each partition, and share one fsync. */
 export class GroupCommit {
   readonly #scripts: Scripts;
   readonly #batches = new Map<number, Batch>();
+  #inRound = false;
 
   constructor(scripts: Scripts) {
     this.#scripts = scripts;
@@ -60,36 +61,44 @@ export class GroupCommit {
     });
     return new Promise((resolve, reject) => {
       batch.callers.push({ resolve, reject });
-      if (batch.callers.length >= MAX_BATCH_COMMITS || batch.bytes >= MAX_BATCH_BYTES) this.#send(partition, batch);
+      if (batch.callers.length >= MAX_BATCH_COMMITS || batch.bytes >= MAX_BATCH_BYTES)
+        void this.#send(partition, batch);
     });
   }
 
   #batchFor(partition: number): Batch {
     let batch = this.#batches.get(partition);
     if (batch) return batch;
-    if (this.#batches.size === 0) {
-      setImmediate(() => {
-        for (const [partition, batch] of this.#batches) this.#send(partition, batch);
-      });
+    if (!this.#inRound) {
+      this.#inRound = true;
+      setImmediate(() => void this.#rounds());
     }
     batch = { commits: [], attachments: [], bytes: 0, callers: [] };
     this.#batches.set(partition, batch);
     return batch;
   }
 
-  #send(partition: number, { commits, attachments, callers }: Batch): void {
+  async #rounds(): Promise<void> {
+    while (this.#batches.size > 0)
+      await Promise.all([...this.#batches].map(([partition, batch]) => this.#send(partition, batch)));
+    this.#inRound = false;
+  }
+
+  #send(partition: number, { commits, attachments, callers }: Batch): Promise<void> {
     this.#batches.delete(partition);
-    this.#scripts.onPartition<(number | Buffer)[]>("commit", partition, JSON.stringify(commits), ...attachments).then(
-      (results) => {
-        for (const [index, { resolve, reject }] of callers.entries()) {
-          const result = results[index];
-          if (typeof result === "number") resolve(result === 1 ? "committed" : "fenced");
-          else reject(new Error(`Redis refused a commit: ${result}`));
-        }
-      },
-      (error) => {
-        for (const { reject } of callers) reject(error);
-      },
-    );
+    return this.#scripts
+      .onPartition<(number | Buffer)[]>("commit", partition, JSON.stringify(commits), ...attachments)
+      .then(
+        (results) => {
+          for (const [index, { resolve, reject }] of callers.entries()) {
+            const result = results[index];
+            if (typeof result === "number") resolve(result === 1 ? "committed" : "fenced");
+            else reject(new Error(`Redis refused a commit: ${result}`));
+          }
+        },
+        (error) => {
+          for (const { reject } of callers) reject(error);
+        },
+      );
   }
 }
