@@ -24,6 +24,9 @@ export const subjects = {
   /** Any node; for work that belongs to no session. */
   anyNode: `${INTERNAL}.nodes`,
   node: (id: string) => `${INTERNAL}.node.${id}`,
+  scheduler: (id: string) => `${INTERNAL}.scheduler.${id}`,
+  /** Which scheduler serves which partitions. */
+  owners: `${INTERNAL}.owners`,
   gateway: (id: string) => `${INTERNAL}.gateway.${id}`,
   replies: (id: string) => `${INTERNAL}.replies.${id}`,
   heartbeats: `${INTERNAL}.heartbeats`,
@@ -33,6 +36,8 @@ export const subjects = {
   taskAcks: (id: string) => `${INTERNAL}.task-acks.${id}`,
   acks: (id: string) => `${INTERNAL}.acks.${id}`,
   deploys: `${INTERNAL}.deploys`,
+  /** Asks the state-stores to announce a session's commits for a while. */
+  watches: `${INTERNAL}.watches`,
   /** Each durable entry of a session. Only a hint: the journal is the truth. */
   commits: (address: Address) => `${INTERNAL}.commits.${address}`,
 };

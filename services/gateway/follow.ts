@@ -1,8 +1,8 @@
+import { watchCommits } from "../../libs/bus/commit-feed.ts";
 import { retry } from "../../libs/bus/retry.ts";
 import { endOf, unpackEntry } from "../../libs/journal/packing.ts";
 import type { Address } from "../../libs/protocol/address.ts";
 import type { Entry } from "../../libs/protocol/records.ts";
-import { subjects } from "../../libs/protocol/subjects.ts";
 import type { Gateway } from "./gateway.ts";
 
 /** How often the journal is read although no commit was announced, in case an announcement was lost. */
@@ -29,7 +29,7 @@ export async function* follow(
     mustRead = true;
     wake();
   };
-  const unsubscribe = bus.subscribe(subjects.commits(address), ({ data }) => {
+  const unsubscribe = watchCommits(bus, address, (data) => {
     announcedBytes += data.length;
     if (announcedBytes > MAX_ANNOUNCED_BYTES) return readSoon();
     announced.push(data);

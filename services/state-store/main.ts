@@ -1,4 +1,5 @@
 import { serve } from "../../libs/bus/calls.ts";
+import { announceCommits } from "../../libs/bus/commit-feed.ts";
 import { StreamWriter } from "../../libs/bus/stream-writer.ts";
 import { keepStreams } from "../../libs/bus/streams.ts";
 import { HeldSessions } from "../../libs/journal/held-sessions.ts";
@@ -35,10 +36,11 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
   const submissions = new Submissions(bus);
   submissions.partitions = partitions;
   const outbox = new Outbox(scripts, new StreamWriter(bus), new Courier(submissions, blobs), log);
+  const announce = announceCommits(bus);
   let commits = 0;
   const journal = redisJournal(scripts, (address, entry, packed) => {
     commits++;
-    bus.publish(subjects.commits(address), packed);
+    announce(address, packed);
     outbox.publish(address, entry);
   });
   const merger = new Merger(scripts, log);
