@@ -6,6 +6,12 @@ import { DormouseError, messageOf } from "../protocol/errors.ts";
 
 /** Messages are joined up to this size, and a single one is at most about 900 KB. */
 const BATCH_BYTES = 256 * 1024;
+/**
+ * With this many answers outstanding the fleet is short of CPU, not of work. Messages then wait a moment for
+ * company, since a write, a wake-up or an fsync costs more than the messages that it carries.
+ */
+const CROWD = Number(process.env.XCROWD ?? 16);
+const CROWDED_DELAY_MS = Number(process.env.XDELAY ?? 1);
 const NEEDED_PAYLOAD_BYTES = 1024 * 1024;
 
 interface Batch {
@@ -25,6 +31,8 @@ export class Bus {
   readonly id = randomBytes(12).toString("base64url");
   readonly connection: NatsConnection;
   connected = true;
+  /** How many answers this process is waiting for. Whoever waits for one keeps it up to date. */
+  awaited = 0;
   readonly #log: Logger;
   readonly #batches = new Map<string, Batch>();
   #outgoing: [subject: string, data: Uint8Array, options: PublishOptions | undefined][] = [];
@@ -132,7 +140,8 @@ export class Bus {
   #flushSoon(): void {
     if (this.#flushing) return;
     this.#flushing = true;
-    setImmediate(() => this.#flush());
+    if (this.awaited < CROWD) setImmediate(() => this.#flush());
+    else setTimeout(() => this.#flush(), CROWDED_DELAY_MS);
   }
 
   #flush(): void {

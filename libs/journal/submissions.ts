@@ -3,11 +3,12 @@ import { publishFailureOf } from "../bus/stream-writer.ts";
 import { type Address, partitionOf } from "../protocol/address.ts";
 import { encode } from "../protocol/codec.ts";
 import { DormouseError, errorOf } from "../protocol/errors.ts";
-import { type GatewayTask, isRefusal, type Notice, type Receipt } from "../protocol/fleet.ts";
+import { type GatewayTask, type Handover, isRefusal, type Notice, type Receipt } from "../protocol/fleet.ts";
 import type { Payload } from "../protocol/payload.ts";
 import type { Ended, Purpose } from "../protocol/records.ts";
 import { FORMAT_VERSION, publicSubjects, subjects } from "../protocol/subjects.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
+import { watchOwners } from "./owners.ts";
 
 const SWEEP_MS = 50;
 const FIRST_REPEAT_MS = 1000;
@@ -30,8 +31,9 @@ export type Outcome = { receipt?: Receipt; ended?: Ended<Payload> };
 
 interface Ticket {
   key: TaskKey;
-  subject: string;
-  data: Uint8Array;
+  address: Address;
+  message: GatewayTask;
+  attempts: number;
   startedAt: number;
   repeatAfterMs: number;
   resultWithinMs: number;
@@ -41,26 +43,29 @@ interface Ticket {
 }
 
 /**
- * Publishes tasks until the journal's receipt comes. JetStream's own acknowledgement proves nothing,
+ * Sends tasks until the journal's receipt comes. Since the sender keeps each until then, a first attempt can go
+ * straight to its scheduler; repeats, and tasks that no scheduler is there for, queue in the stream. JetStream's own acknowledgement proves nothing,
  * since it is sent before the disk has the message; it is only read to learn that the stream is full.
  */
 export class Submissions {
   partitions = 0;
   readonly #bus: Bus;
   readonly #acks: string;
+  readonly #ownerOf: (partition: number) => string | undefined;
   readonly #tickets = new Map<number, Ticket>();
   #lastTicket = 0;
 
   constructor(bus: Bus) {
     this.#bus = bus;
+    this.#ownerOf = watchOwners(bus);
     this.#acks = `${subjects.taskAcks(bus.id)}.`;
     bus.listen<Notice>(subjects.gateway(bus.id), (notice) => this.#noticed(notice));
     bus.subscribe(`${this.#acks}*`, (reply) => {
       const failure = reply.data.length > 0 && publishFailureOf(reply);
       if (!failure) return;
       const number = Number(reply.subject.slice(this.#acks.length));
-      // A task that was published before may be in the stream all the same, and gets its receipt.
-      if (this.#tickets.get(number)?.repeatAfterMs !== FIRST_REPEAT_MS) return;
+      // A task that was sent before may be on its way all the same, and gets its receipt.
+      if (this.#tickets.get(number)?.attempts !== 1) return;
       this.#take(number)?.reject(new DormouseError("unavailable", `the task queue refused the task: ${failure}`));
     });
     bus.onConnectionChange((connected) => {
@@ -75,8 +80,9 @@ export class Submissions {
     return new Promise((resolve, reject) => {
       const ticket: Ticket = {
         key,
-        subject: publicSubjects.tasks(partitionOf(address, this.partitions), address),
-        data: encode(message),
+        address,
+        message,
+        attempts: 0,
         startedAt: performance.now(),
         repeatAfterMs: FIRST_REPEAT_MS,
         resultWithinMs: Math.min(waitMs, RESULT_MS),
@@ -85,12 +91,17 @@ export class Submissions {
         reject,
       };
       this.#tickets.set(number, ticket);
+      this.#bus.awaited++;
       this.#publish(number, ticket);
     });
   }
 
-  #publish(number: number, { subject, data }: Ticket): void {
-    this.#bus.publish(subject, data, { reply: this.#acks + number });
+  #publish(number: number, ticket: Ticket): void {
+    const { address, message } = ticket;
+    const partition = partitionOf(address, this.partitions);
+    const owner = ++ticket.attempts === 1 && this.#ownerOf(partition);
+    if (owner) this.#bus.send(subjects.scheduler(owner), [address, message] satisfies Handover);
+    else this.#bus.publish(publicSubjects.tasks(partition, address), encode(message), { reply: this.#acks + number });
   }
 
   #noticed({ ticket: number, key, verdict, ended }: Notice): void {
@@ -99,8 +110,10 @@ export class Submissions {
     if (verdict && isRefusal(verdict)) {
       // A refusal of a repeat does not undo the receipt of the first.
       if (!ticket.receipt) this.#take(number)?.reject(errorOf(verdict));
-    } else if (verdict && ticket.resultWithinMs > 0) ticket.receipt = verdict;
-    else this.#take(number)?.resolve({ receipt: verdict, ended });
+    } else if (verdict && ticket.resultWithinMs > 0) {
+      if (!ticket.receipt) this.#bus.awaited--;
+      ticket.receipt = verdict;
+    } else this.#take(number)?.resolve({ receipt: verdict, ended });
   }
 
   #sweep(): void {
@@ -123,6 +136,7 @@ export class Submissions {
   #take(number: number): Ticket | undefined {
     const ticket = this.#tickets.get(number);
     this.#tickets.delete(number);
+    if (ticket && !ticket.receipt) this.#bus.awaited--;
     return ticket;
   }
 }

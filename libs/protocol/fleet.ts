@@ -26,6 +26,14 @@ export type GatewayTask = [
   purpose: Purpose | null,
 ];
 
+/** A first attempt, sent straight to the partition's scheduler. */
+export type Handover = [address: Address, task: GatewayTask];
+
+export interface Ownership {
+  scheduler: string;
+  partitions: number[];
+}
+
 /** A message on its way to a session: a task, unless it has another purpose. */
 export interface Task extends TaskIdentity {
   input: Payload;

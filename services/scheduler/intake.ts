@@ -4,16 +4,16 @@ import type { AgentDirectory } from "../../libs/journal/agents.ts";
 import { needsBlob, putBlob } from "../../libs/journal/blobs.ts";
 import { type Address, agentPathOf } from "../../libs/protocol/address.ts";
 import { type Refusal, refusalOf } from "../../libs/protocol/errors.ts";
-import type { Task } from "../../libs/protocol/fleet.ts";
+import type { Handover, Task } from "../../libs/protocol/fleet.ts";
 import type { Limits } from "../../libs/protocol/limits.ts";
 import type { AgentVersion } from "../../libs/protocol/manifest.ts";
 import type { BlobStore } from "../../libs/protocol/store.ts";
 import { publicSubjects } from "../../libs/protocol/subjects.ts";
-import { readTask, type Sender } from "./task-message.ts";
+import { fromGateway, readTask, type Sender } from "./task-message.ts";
 
-/** A message of the task stream, until it is acknowledged. */
+/** A task until it is settled. It has a `message` unless a gateway handed it over directly. */
 export interface Delivery {
-  message: JsMsg;
+  message?: JsMsg;
   address: Address;
   sender: Sender;
 }
@@ -39,7 +39,7 @@ function withBusyPolicy(task: Task, { manifest: { busy } }: AgentVersion): Task 
 export class Intake {
   readonly #options: IntakeOptions;
   readonly #prefixLength: number;
-  /** The consumer's limit on unacknowledged messages bounds this. */
+  /** The limits on unacknowledged messages and on handovers bound this. */
   #backlog: { delivery: Delivery; task: Task }[] = [];
 
   constructor(options: IntakeOptions) {
@@ -48,7 +48,7 @@ export class Intake {
   }
 
   take(message: JsMsg): void {
-    const { partition, partitions, limits, agents, onTask, onRefusal } = this.#options;
+    const { partition, partitions, limits, onRefusal } = this.#options;
     const address = message.subject.slice(this.#prefixLength);
     const delivery: Delivery = { message, address, sender: {} };
     const identify = (): { id: string; storedAt: number } => {
@@ -62,6 +62,17 @@ export class Intake {
       onRefusal(delivery, refusalOf(error));
       return;
     }
+    this.#pass(delivery, task);
+  }
+
+  takeHandover([address, message]: Handover): void {
+    const sender: Sender = {};
+    this.#pass({ address, sender }, fromGateway(message, sender));
+  }
+
+  #pass(delivery: Delivery, task: Task): void {
+    const { agents, onTask } = this.#options;
+    const { address } = delivery;
     const agent = this.#backlog.length === 0 && !needsBlob(task.input) && agents.peek(agentPathOf(address));
     if (agent) onTask(delivery, withBusyPolicy(task, agent));
     else if (this.#backlog.push({ delivery, task }) === 1) void this.#work(this.#backlog);

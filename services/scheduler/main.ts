@@ -1,6 +1,7 @@
 import { AgentDirectory } from "../../libs/journal/agents.ts";
 import { connectRedis, watchWatermark } from "../../libs/platform/redis.ts";
 import { partitionsOf, type RunningService, type ServiceContext } from "../../libs/platform/service.ts";
+import { takeHandovers } from "./handovers.ts";
 import { Leases } from "./leases.ts";
 import { watchNodes } from "./node-watch.ts";
 import { Partition, type Shared } from "./partition.ts";
@@ -24,6 +25,7 @@ export async function start(context: ServiceContext): Promise<RunningService> {
     settlement: new Settlement(bus, log),
     isFull: await watchWatermark(redis, config.redisWatermark),
   };
+  const announce = takeHandovers(bus, held, partitions);
   const leases = new Leases({
     redis,
     scheduler: bus.id,
@@ -35,6 +37,7 @@ export async function start(context: ServiceContext): Promise<RunningService> {
       held.get(partition)?.stop();
       held.delete(partition);
       if (epoch > 0) held.set(partition, new Partition(shared, partition, epoch));
+      announce();
     },
   });
   await leases.start();

@@ -4,7 +4,7 @@ import type { AgentDirectory } from "../../libs/journal/agents.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
 import { Dispatcher, type DispatcherEvent } from "../../libs/policy/dispatcher.ts";
 import type { Liveness } from "../../libs/policy/liveness.ts";
-import type { Dispatch, DispatchAnswer, NodeApi, Task } from "../../libs/protocol/fleet.ts";
+import type { Dispatch, DispatchAnswer, Handover, NodeApi, Task, Verdict } from "../../libs/protocol/fleet.ts";
 import { DUE_PER_SURVEY } from "../../libs/protocol/store.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
 import { type Delivery, Intake } from "./intake.ts";
@@ -12,6 +12,8 @@ import type { Settlement } from "./settlement.ts";
 import { TaskFeed } from "./task-feed.ts";
 
 const RETRY_MS = 50;
+/** A burst past this queues in the stream, on disk. */
+const MAX_HANDOVERS = 256;
 const PACE_MS = 10;
 const MAX_PACE_MS = 250;
 
@@ -35,13 +37,15 @@ export class Partition {
   readonly #partition: number;
   readonly #lease: number;
   readonly #dispatcher: Dispatcher<Item>;
+  readonly #intake: Intake;
   readonly #feed: TaskFeed;
+  #handovers = 0;
   #retry: NodeJS.Timeout | undefined;
   #recovering = false;
   #stopped = false;
 
   constructor(shared: Shared, partition: number, lease: number) {
-    const { bus, log, config, store, partitions, nodes, agents, settlement, isFull } = shared;
+    const { bus, log, config, store, partitions, nodes, agents, isFull } = shared;
     this.#shared = shared;
     this.#partition = partition;
     this.#lease = lease;
@@ -53,13 +57,23 @@ export class Partition {
       agents,
       store,
       onTask: (delivery, task) => this.#handle({ type: "task", address: delivery.address, item: { delivery, task } }),
-      onRefusal: (delivery, refusal) => settlement.settle(delivery, refusal),
+      onRefusal: (delivery, refusal) => this.#settle(delivery, refusal, false),
     });
+    this.#intake = intake;
     const onReset = (): void => {
       intake.reset();
+      this.#handovers = 0;
       this.#handle({ type: "reset" });
     };
     this.#feed = new TaskFeed({ bus, log, partition, lease, onMessage: (message) => intake.take(message), onReset });
+  }
+
+  /** Gives whether there was room for it. */
+  offer(handover: Handover): boolean {
+    if (this.#handovers >= MAX_HANDOVERS) return false;
+    this.#handovers++;
+    this.#intake.takeHandover(handover);
+    return true;
   }
 
   stop(): void {
@@ -93,12 +107,15 @@ export class Partition {
   /** `fromNode`: the event is a node's answer. The state-store, which answers when there is none, sends no results. */
   #handle(event: DispatcherEvent<Item>, fromNode = false): void {
     if (this.#stopped) return;
-    const { settlement } = this.#shared;
     for (const command of this.#dispatcher.handle(event)) {
       if (command.type === "send") this.#send(command.node, command.dispatch);
-      else
-        settlement.settle(command.item.delivery, command.verdict, fromNode && command.item.task.waiter !== undefined);
+      else this.#settle(command.item.delivery, command.verdict, fromNode && command.item.task.waiter !== undefined);
     }
+  }
+
+  #settle(delivery: Delivery, verdict: Verdict, waits: boolean): void {
+    if (!delivery.message) this.#handovers--;
+    this.#shared.settlement.settle(delivery, verdict, waits);
   }
 
   #send(node: string | undefined, dispatch: Dispatch): void {

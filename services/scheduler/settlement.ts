@@ -1,3 +1,4 @@
+import type { JsMsg } from "@nats-io/jetstream";
 import type { Logger } from "pino";
 import type { Bus } from "../../libs/bus/bus.ts";
 import { StreamWriter } from "../../libs/bus/stream-writer.ts";
@@ -34,19 +35,19 @@ export class Settlement {
       const hasResult = waits && !isRefusal(verdict) && hasEnded(verdict);
       const notice: Notice = { ticket: sender.gateway.ticket, key, verdict };
       if (!hasResult) this.#bus.send(subjects.gateway(sender.gateway.gateway), notice);
-      message.ack();
+      message?.ack();
     } else if (isRefusal(verdict)) {
-      this.#reject(delivery, verdict);
+      this.#reject(delivery, message as JsMsg, verdict);
     } else {
       if (sender.receipt)
         this.#sendReceipt(delivery, encodePublic(receiptOf(address, key, verdict.trace, verdict.status), sender.json));
-      message.ack();
+      message?.ack();
     }
   }
 
   /** A program may not be listening, so its task is only forgotten once the refusal is in a stream. */
-  #reject(delivery: Delivery, error: Refusal): void {
-    const { message, sender } = delivery;
+  #reject(delivery: Delivery, message: JsMsg, error: Refusal): void {
+    const { sender } = delivery;
     const address = delivery.address
       .split(".")
       .map((token) => (USABLE_TOKEN.test(token) ? token : "_"))

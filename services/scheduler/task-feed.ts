@@ -68,8 +68,8 @@ export class TaskFeed {
       }
       current = false;
       messages?.stop();
-      onReset();
-      if (!messages) await sleep(RETRY_MS);
+      if (messages) onReset();
+      else await sleep(RETRY_MS);
     }
   }
 

@@ -69,7 +69,9 @@ export interface RawTask {
 export function readTask(raw: RawTask, sender: Sender, partitions: number, limits: Limits): Task {
   const message = decodeEither(raw.data, sender);
   const task =
-    Array.isArray(message) && !sender.json ? fromGateway(message, sender) : fromProgram(message, raw, sender, limits);
+    Array.isArray(message) && !sender.json
+      ? fromGateway(parse(gatewayTask, message, "task"), sender)
+      : fromProgram(message, raw, sender, limits);
   checkAddress(raw.address, limits);
   const partition = partitionOf(raw.address, partitions);
   if (partition !== raw.partition) {
@@ -100,8 +102,7 @@ function inputHashOf(input: Payload, purpose: Purpose | undefined): string {
   return purpose?.kind === "signal" ? digestOf(`${purpose.name} ${hash}`) : hash;
 }
 
-function fromGateway(message: unknown, sender: Sender): Task {
-  const [, key, trace, input, gateway, ticket, waits, given] = parse(gatewayTask, message, "task");
+export function fromGateway([, key, trace, input, gateway, ticket, waits, given]: GatewayTask, sender: Sender): Task {
   sender.key = key;
   sender.gateway = { gateway, ticket };
   const purpose = given ?? undefined;
