@@ -24,7 +24,6 @@ type Api = Context<unknown>;
 /** What the code has asked to happen when its turn ends. */
 export interface Requests {
   hibernate?: true;
-  taken?: Set<number>;
 }
 
 export interface ContextOptions {
@@ -146,7 +145,6 @@ export class TurnContext implements Context<unknown> {
   #waitsFor(what: string): Waits {
     this.#refuseInStep(what);
     this.#waits ??= new Waits(this.#turn, this.#options.readInput);
-    this.#options.requests.taken = this.#waits.taken;
     return this.#waits;
   }
 

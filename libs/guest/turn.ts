@@ -114,12 +114,12 @@ export class Turn {
 
   #report(outcome: Outcome, keepsChanges: boolean): void {
     if (this.#stopped) return;
-    const { hibernate, taken } = this.#requests;
-    let end: TurnEnd = { type: "end", ...outcome, hibernate, taken: taken && [...taken] };
+    const { hibernate } = this.#requests;
+    let end: TurnEnd = { type: "end", ...outcome, hibernate };
     try {
       if (keepsChanges) Object.assign(end, this.#state.commit());
     } catch (error) {
-      end = { type: "end", error: taskErrorOf(error), taken: end.taken };
+      end = { type: "end", error: taskErrorOf(error) };
     }
     this.#send(end);
   }

@@ -9,8 +9,6 @@ import { encodeWithin } from "./values.ts";
 
 /** `ctx.sleep`, `ctx.waitFor` and `ctx.receive`. */
 export class Waits {
-  /** The `receive` effects whose tasks the code has read and not replied to. */
-  readonly taken = new Set<number>();
   readonly #turn: Strand;
   readonly #readInput: (bytes: Uint8Array) => Promise<unknown>;
   #receiving: Promise<ReceivedTask> | undefined;
@@ -56,19 +54,19 @@ export class Waits {
         end({ error: { ...taskErrorOf(error), stack: undefined } });
         continue;
       }
-      const { taken } = this;
+      let taken = false;
       let replied = false;
       return {
         id: from as string,
         get input(): unknown {
-          if (!replied) taken.add(effect);
+          if (!taken) timeline.whenLive(() => timeline.report({ type: "took", effect }));
+          taken = true;
           return input;
         },
         reply(output: unknown): void {
           if (replied) throw new Error("this task has had its reply");
           end({ data: encodeWithin(output, "the reply", timeline.limits) });
           replied = true;
-          taken.delete(effect);
         },
       };
     }

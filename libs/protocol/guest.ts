@@ -3,7 +3,7 @@
 import type { Address } from "./address.ts";
 import type { TaskError } from "./api.ts";
 import type { Limits } from "./limits.ts";
-import type { Ask, GuestRecord, ResponsePart, Scope, TurnRecord } from "./records.ts";
+import type { Ask, GuestRecord, ResponsePart, Scope, Took, TurnRecord } from "./records.ts";
 import type { Secret } from "./store.ts";
 
 export interface HttpRequest {
@@ -65,8 +65,6 @@ export interface TurnEnd {
   change?: Uint8Array;
   /** The whole state, when that has become cheaper to load than its differences. */
   whole?: Uint8Array;
-  /** The `receive` effects whose tasks the code took and did not reply to. They end as the turn does. */
-  taken?: number[];
   hibernate?: true;
 }
 
@@ -107,6 +105,7 @@ export type TurnMessage =
   | AskMessage
   | WaitingMessage
   | { type: "abort"; effect: number }
+  | Took
   /** Ends the task that this `receive` was answered with. */
   | { type: "reply"; effect: number; data?: Uint8Array; error?: TaskError }
   | TurnEnd;

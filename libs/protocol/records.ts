@@ -175,6 +175,12 @@ export type Responded<Data = Uint8Array> = { type: "responded"; effect: number }
 /** What a replay reads. */
 export type TurnRecord<Data = Uint8Array> = GuestRecord<Data> | Requested<Data> | Asked | Responded<Data>;
 
+/** The code has read the task that this `receive` was answered with. Unless it is replied to, it ends as the turn does. */
+export interface Took {
+  type: "took";
+  effect: number;
+}
+
 export type HibernationReason = "idle" | "agent" | "request" | "capacity" | "drain" | "waiting";
 
 export type JournalRecord<Data = Uint8Array> =
@@ -184,6 +190,7 @@ export type JournalRecord<Data = Uint8Array> =
   /** The paused turn has left its sandbox. `until` is when one of its own timers falls due. */
   | { type: "suspended"; until?: number }
   | Resumed
+  | Took
   /** The turn is to end with this error, as soon as its changes can be had. */
   | { type: "interrupted"; error: TaskError }
   | Signalled<Data>

@@ -68,6 +68,9 @@ export class TurnFold {
         this.paused = false;
         this.suspended = undefined;
         break;
+      case "took":
+        this.waits.taken.add(record.effect);
+        break;
       case "interrupted":
         this.interruption = record.error;
         break;

@@ -23,6 +23,9 @@ export const DUE_SOON_MS = 1000;
 /** Records that the code makes without doing anything, so they do not end a pause. */
 const QUIET = new Set<TurnMessage["type"]>(["seeded", "read", "fired", "seen", "waiting"]);
 
+/** What still counts once a turn is interrupted: it tells which signals and tasks the code has had. */
+const SETTLING = new Set<TurnMessage["type"]>(["seen", "took", "reply"]);
+
 export interface TurnOptions {
   gate: Gate;
   tasks: Tasks;
@@ -85,7 +88,7 @@ export class Turn {
       this.fail(refusal);
     } else if (message.type === "end") {
       this.#finish(message);
-    } else if (!this.#fold.interruption || message.type === "seen") {
+    } else if (!this.#fold.interruption || SETTLING.has(message.type)) {
       if (!QUIET.has(message.type)) this.#resume();
       else if (message.type === "fired") this.#stir();
       this.#act(message);
@@ -146,8 +149,7 @@ export class Turn {
   }
 
   fail(error: TaskError): void {
-    const { gate, tasks } = this.#parts;
-    this.#end(true, () => tasks.end(this.task.key, { error: gate.fold.turn?.interruption ?? error }));
+    this.#end(true, { error: this.#parts.gate.fold.turn?.interruption ?? error });
   }
 
   /** Leaves the turn unfinished, to be taken up again by replay. */
@@ -176,6 +178,10 @@ export class Turn {
           calls.start(this.task, message, ask, this.#rules?.calls ?? []);
         break;
       }
+      case "took":
+        if (this.#fold.waits.offers.has(message.effect) && !this.#fold.waits.taken.has(message.effect))
+          gate.append(message);
+        break;
       case "reply":
         this.#endReceived(message.effect, message.error ? { error: message.error } : { data: message.data });
         break;
@@ -234,22 +240,21 @@ export class Turn {
     if (key && this.#parts.gate.fold.inbox.has(key)) this.#parts.tasks.end(key, outcome);
   }
 
-  #finish({ output, error, change, whole, taken = [], hibernate }: TurnEnd): void {
-    const { gate, tasks } = this.#parts;
-    const outcome: Outcome = error ? { error: this.#fold.interruption ?? error } : { data: output };
+  #finish({ output, error, change, whole, hibernate }: TurnEnd): void {
     this.wantsHibernation = hibernate === true;
-    this.#end(false, () => {
-      for (const effect of taken) this.#endReceived(effect, outcome);
+    this.#end(false, error ? { error: this.#fold.interruption ?? error } : { data: output }, { change, whole });
+  }
+
+  #end(abandoned: boolean, outcome: Outcome, { change, whole }: Pick<TurnEnd, "change" | "whole"> = {}): void {
+    const { gate, tasks, calls } = this.#parts;
+    this.#leave(abandoned);
+    calls.cancelAll(this.task);
+    this.#recordEnd = () => {
+      for (const effect of gate.fold.turn?.waits.taken ?? []) this.#endReceived(effect, outcome);
       if (change) gate.append({ type: "changed", data: change });
       tasks.end(this.task.key, outcome);
       if (whole) gate.fold.compactState(whole);
-    });
-  }
-
-  #end(abandoned: boolean, recordEnd: () => void): void {
-    this.#leave(abandoned);
-    this.#parts.calls.cancelAll(this.task);
-    this.#recordEnd = recordEnd;
+    };
     this.#endIfDue();
   }
 

@@ -18,6 +18,8 @@ export class WaitFold {
   /** The signal or task that each wait was answered with. It stays the session's until the code has had it. */
   readonly offers = new Map<number, TaskKey>();
   readonly offered = new Set<TaskKey>();
+  /** The `receive` effects whose tasks are the turn's. */
+  readonly taken = new Set<number>();
   readonly #known = new Set<number>();
 
   has(effect: number): boolean {
