@@ -6,6 +6,7 @@ import { describeEffect, type Origin, type Timeline } from "./timeline.ts";
 type OnPart = (part: ResponsePart, effect: number) => void;
 
 interface Exchange {
+  outgoing: Outgoing;
   inStep: boolean;
   /** `listening`: a read whose response has begun, and may go on for as long as the turn does. */
   phase: "waiting" | "reading" | "listening" | "writing";
@@ -45,33 +46,11 @@ export class Exchanges {
     if (!recorded) this.beforeRequest();
 
     const effect = recorded?.effect ?? timeline.replay.nextEffect++;
-    const exchange: Exchange = { inStep: scope !== "", phase, onPart, scheduled: 0 };
-    this.#open.set(effect, exchange);
-    if (phase === "waiting") timeline.onQuiet ??= () => this.#reportWaiting();
-    timeline.expect({ type: "seen", effect }, () => this.#deliver(effect));
-    const send = (): void => {
-      if (!this.#open.has(effect)) return;
-      // The node ignores a request that it is already making, and repeats one that an earlier node left.
-      if (!this.#parts(effect).at(-1)?.done) {
-        const names = { effect, scope, hash };
-        timeline.report(
-          "ask" in outgoing
-            ? { type: "ask", ...names, ask: outgoing.ask, data: outgoing.data }
-            : { type: "fetch", ...names, request: outgoing.request },
-          origin,
-        );
-      }
-      this.#schedule(effect);
-      timeline.listenForQuiet();
-    };
+    this.#open.set(effect, { outgoing, inStep: scope !== "", phase, onPart, scheduled: 0 });
     const surprise = recorded
       ? undefined
       : `asks for a different ${describeEffect("ask" in outgoing ? outgoing : outgoing.request)}`;
-    if (surprise && phase === "writing" && scope) timeline.whenCaughtUp(scope, send, surprise);
-    else timeline.whenLive(send, surprise, timeline.replay.finishOrder.get(effect));
-    return () => {
-      if (this.#open.delete(effect)) timeline.whenLive(() => timeline.report({ type: "abort", effect }, origin));
-    };
+    return this.#arrange(origin, effect, phase, surprise);
   }
 
   receive(effect: number, part: ResponsePart): void {
@@ -104,6 +83,36 @@ export class Exchanges {
   whenSettled(then: () => void): void {
     if (this.#writes === 0) then();
     else this.#onSettled = then;
+  }
+
+  /** Its closures last as long as the replay, so they must not see the request: a long turn's bodies would fill the memory. */
+  #arrange(origin: Origin, effect: number, phase: Exchange["phase"], surprise: string | undefined): () => void {
+    const timeline = this.#timeline;
+    const send = (): void => this.#send(origin, effect);
+    if (phase === "waiting") timeline.onQuiet ??= () => this.#reportWaiting();
+    timeline.expect({ type: "seen", effect }, () => this.#deliver(effect));
+    if (surprise && phase === "writing" && origin.scope) timeline.whenCaughtUp(origin.scope, send, surprise);
+    else timeline.whenLive(send, surprise, timeline.replay.finishOrder.get(effect));
+    return () => {
+      if (this.#open.delete(effect)) timeline.whenLive(() => timeline.report({ type: "abort", effect }, origin));
+    };
+  }
+
+  #send(origin: Origin, effect: number): void {
+    const outgoing = this.#open.get(effect)?.outgoing;
+    if (!outgoing) return;
+    // The node ignores a request that it is already making, and repeats one that an earlier node left.
+    if (!this.#parts(effect).at(-1)?.done) {
+      const names = { effect, scope: origin.scope, hash: outgoing.hash };
+      this.#timeline.report(
+        "ask" in outgoing
+          ? { type: "ask", ...names, ask: outgoing.ask, data: outgoing.data }
+          : { type: "fetch", ...names, request: outgoing.request },
+        origin,
+      );
+    }
+    this.#schedule(effect);
+    this.#timeline.listenForQuiet();
   }
 
   #reportWaiting(): void {
