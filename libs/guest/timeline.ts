@@ -83,6 +83,7 @@ export class Timeline {
     this.#send = send;
     this.#tape = new Tape(this.replay.clockOf(""));
     this.live = !this.replay.nextDelivery && !this.replay.awaitedRequest;
+    if (this.live && history.length > 0) send({ type: "replayed" });
     this.nudge();
   }
 
@@ -255,6 +256,7 @@ export class Timeline {
   #goLive(): void {
     this.live = true;
     this.#receivers = undefined;
+    this.#send({ type: "replayed" });
     this.#interrupt?.();
     // Timers that are overdue fire in the order in which they are set.
     const actions = this.#heldBack.splice(0).sort((a, b) => (a.due ?? 0) - (b.due ?? 0));

@@ -94,6 +94,7 @@ export const fromGuest: z.ZodType<FromGuest> = z.tuple([
     of("waiting", { parts: number, until: time.optional(), pinned: flag }),
     of("reply", { effect: number, data: bytes.optional(), error: error.optional() }),
     of("took", { effect: number }),
+    of("replayed", {}),
     of("marked", { scope, label }),
     of("scheduled", { scope, name: label, at: time, cron: cron.optional(), data: bytes }),
     of("unscheduled", { scope, name: label }),

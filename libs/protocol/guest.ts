@@ -106,6 +106,8 @@ export type TurnMessage =
   | WaitingMessage
   | { type: "abort"; effect: number }
   | Took
+  /** A run that was given a history has played it, and goes on from here. */
+  | { type: "replayed" }
   /** Ends the task that this `receive` was answered with. */
   | { type: "reply"; effect: number; data?: Uint8Array; error?: TaskError }
   | TurnEnd;

@@ -21,7 +21,7 @@ const LINGER_MS_PER_EFFECT = 5;
 export const DUE_SOON_MS = 1000;
 
 /** Records that the code makes without doing anything, so they do not end a pause. */
-const QUIET = new Set<TurnMessage["type"]>(["seeded", "read", "fired", "seen", "waiting"]);
+const QUIET = new Set<TurnMessage["type"]>(["seeded", "read", "fired", "seen", "waiting", "replayed"]);
 
 /** What still counts once a turn is interrupted: it tells which signals and tasks the code has had. */
 const SETTLING = new Set<TurnMessage["type"]>(["seen", "took", "reply"]);
@@ -178,6 +178,8 @@ export class Turn {
           calls.start(this.task, message, ask, this.#rules?.calls ?? []);
         break;
       }
+      case "replayed":
+        break;
       case "took":
         if (this.#fold.waits.offers.has(message.effect) && !this.#fold.waits.taken.has(message.effect))
           gate.append(message);

@@ -20,6 +20,8 @@ import type { Versions } from "./versions.ts";
 
 /** How long a sandbox has to end a turn that is interrupted, and so keep its changes. */
 const GRACE_MS = 3000;
+/** The sandbox is not trusted to say that its replay is over. */
+const MAX_REPLAY_MS = 10 * 60_000;
 
 type CommandOf<Type> = Extract<TurnCommand, { type: Type }>;
 
@@ -48,6 +50,8 @@ export class RunningTurn implements Occupant {
   #interruption: { error: TaskError; pulsesLeft: number } | undefined;
   #requests: Map<number, () => void> | undefined;
   #masked: MaskedTurn | undefined;
+  /** A replay uses up neither the turn's time nor its grace: it would have needed none had it stayed awake. */
+  #replayPulsesLeft = 0;
   /** An earlier run of the turn has been this far. */
   #repeating = false;
 
@@ -81,7 +85,8 @@ export class RunningTurn implements Occupant {
     const names = { address, sessionId: partsOf(address).sessionId, taskId: taskIdOf(address, this.#task.key) };
     this.#repeating = this.#wanted.version !== undefined;
     this.#number = sandbox.run(this, { ...names, input: this.#input as Uint8Array, state, history });
-    this.#clock.start();
+    this.#replayPulsesLeft = history.length > 0 ? MAX_REPLAY_MS / PULSE_MS : 0;
+    if (history.length === 0) this.#clock.start();
     return sandbox;
   }
 
@@ -145,6 +150,10 @@ export class RunningTurn implements Occupant {
   }
 
   onMessage(said: TurnMessage): void {
+    if (said.type === "replayed") {
+      this.#endReplay();
+      return;
+    }
     this.#repeating = false;
     const message = this.#masked?.message(said) ?? said;
     if (message.type === "turn-failed") {
@@ -167,6 +176,10 @@ export class RunningTurn implements Occupant {
   }
 
   onPulse(): void {
+    if (this.#replayPulsesLeft > 0) {
+      if (--this.#replayPulsesLeft === 0) this.#endReplay();
+      return;
+    }
     const { turnTimeMs } = (this.#version as Version).agent.manifest;
     if (this.#interruption) {
       if (--this.#interruption.pulsesLeft > 0) return;
@@ -177,6 +190,11 @@ export class RunningTurn implements Occupant {
       const message = `the turn ran for longer than the agent's limits.turnTime (${turnTimeMs} ms)`;
       this.#session.handle({ type: "interrupt", error: { code: "limit_exceeded", name: "LimitError", message } });
     }
+  }
+
+  #endReplay(): void {
+    this.#replayPulsesLeft = 0;
+    this.#clock.start();
   }
 
   async #prepare(): Promise<void> {
