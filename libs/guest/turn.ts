@@ -17,6 +17,8 @@ import { declareTelemetry } from "./telemetry.ts";
 import { Timeline } from "./timeline.ts";
 import { encodeWithin } from "./values.ts";
 
+const SLOW_CHECK_MS = 2;
+
 type Outcome = Pick<TurnEnd, "output" | "error">;
 
 /** What the turns in a sandbox share. */
@@ -33,6 +35,7 @@ export class Turn {
   readonly #strand: Strand;
   readonly #state: TurnState;
   #stopped = false;
+  #stateChecked = false;
   readonly #requests: Requests = {};
 
   constructor(run: RunTurn, shared: Shared, memory: Memory, send: (message: TurnMessage | Telemetry) => void) {
@@ -96,11 +99,19 @@ export class Turn {
 
   /** An effect must not happen in a turn whose memory of it is bound to be lost. */
   #requireStorableState(): void {
+    if (this.#stateChecked) return;
+    const startedAt = real.now();
     try {
       this.#state.check();
     } catch (error) {
       this.#end({ error: taskErrorOf(error) });
     }
+    // A large state is walked once for a whole burst of requests, which could otherwise block the sandbox.
+    if (real.now() - startedAt < SLOW_CHECK_MS) return;
+    this.#stateChecked = true;
+    real.setImmediate(() => {
+      this.#stateChecked = false;
+    });
   }
 
   #end(outcome: Outcome): void {

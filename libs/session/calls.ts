@@ -1,4 +1,4 @@
-import { type Address, addressOf, peerOf, tenantOf } from "../protocol/address.ts";
+import { type Address, addressOf, peerOf, resolvePeer, tenantOf } from "../protocol/address.ts";
 import { messageOf } from "../protocol/errors.ts";
 import type { AskMessage } from "../protocol/guest.ts";
 import { type Limits, overLimit } from "../protocol/limits.ts";
@@ -28,7 +28,8 @@ export class Calls {
   }
 
   get anyOpen(): boolean {
-    return this.#openCalls().length > 0;
+    for (const { kind } of this.#gate.fold.turn?.waits.open.values() ?? []) if (kind === "call") return true;
+    return false;
   }
 
   /** Follows the call's `asked` record. */
@@ -84,7 +85,10 @@ export class Calls {
     } else if (!path.includes(self) && path.length < MAX_PROBE_PATH) {
       const purpose: Probe = { kind: "probe", origin, path: [...path, self] };
       const children = this.#openCalls().map(([effect, call]) => this.#childOf(turn.key, effect, call));
-      for (const child of new Map(children.map((it) => [it.to, it])).values())
+      const bySession = new Map(children.map((child) => [child.to, child]));
+      // When a wide fan-out's tasks all call back, each one's probe needs to go only to itself.
+      const direct = bySession.get(resolvePeer(this.#address, origin.peer));
+      for (const child of direct ? [direct] : bySession.values())
         this.#gate.append({ type: "posted", ...child, trace: task.trace, purpose });
     }
   }
