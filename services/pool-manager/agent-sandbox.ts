@@ -62,6 +62,10 @@ export class AgentSandbox {
     });
   }
 
+  get isVacant(): boolean {
+    return this.#cached.size === 0;
+  }
+
   get isBusy(): boolean {
     return this.#turns.size > 0;
   }

@@ -40,6 +40,8 @@ export class Version {
   readonly #config: Config;
   readonly #log: Logger;
   readonly #sandboxes = new Set<AgentSandbox>();
+  /** A sandbox that the pool gave after the close would never be destroyed. */
+  readonly #closing = new AbortController();
   #shared: AgentSandbox | Promise<AgentSandbox> | undefined;
 
   constructor(agent: AgentVersion, bundle: Bundle, pool: WarmPool<GuestLink>, { config, log, store }: ServiceContext) {
@@ -77,7 +79,7 @@ export class Version {
   /** The sandbox that this version's sessions share. */
   shared(): AgentSandbox | Promise<AgentSandbox> {
     if (this.#shared instanceof AgentSandbox && this.#shared.isDead) this.#shared = undefined;
-    this.#shared ??= this.#start(false).then(
+    this.#shared ??= this.#start(false, this.#closing.signal).then(
       (sandbox) => {
         this.#shared = sandbox;
         return sandbox;
@@ -100,6 +102,11 @@ export class Version {
     for (const sandbox of this.#sandboxes) sandbox.pulse();
   }
 
+  /** No awake session has its state in the shared sandbox. */
+  get isVacant(): boolean {
+    return this.#shared instanceof AgentSandbox && this.#shared.isVacant;
+  }
+
   /** Frees the shared sandbox's place in the pool, unless a turn is in it. Gives whether it did. */
   releaseShared(): boolean {
     if (!(this.#shared instanceof AgentSandbox) || this.#shared.isBusy || this.#shared.isDead) return false;
@@ -109,6 +116,7 @@ export class Version {
   }
 
   close(): void {
+    this.#closing.abort();
     for (const { link } of this.#sandboxes) link.destroy();
     void this.broker.close();
   }
@@ -135,7 +143,7 @@ export class Version {
     return this.secrets?.mask.text(text) ?? text;
   }
 
-  async #start(alone: boolean, signal?: AbortSignal): Promise<AgentSandbox> {
+  async #start(alone: boolean, signal: AbortSignal): Promise<AgentSandbox> {
     const link = await this.#pool.take(signal);
     const { name, blockedTimeMs } = this.agent.manifest;
     const cacheBytes = this.#config.sandbox.memoryBytes * CACHE_SHARE_OF_MEMORY;

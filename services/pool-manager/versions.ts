@@ -7,6 +7,8 @@ import { fetchBundle } from "./bundles.ts";
 import { type GuestLink, PULSE_MS } from "./guest-link.ts";
 import { Version } from "./version.ts";
 
+/** For the shared sandbox, once all its sessions are hibernated. A later wake takes a warm one from the pool. */
+const VACANT_MS = 20_000;
 const UNUSED_MS = 5 * 60_000;
 /** For a version that a deploy has replaced. */
 const UNUSED_WHEN_OLD_MS = 2000;
@@ -53,7 +55,9 @@ export class Versions {
       if (version.users > 0) continue;
       const { tenant, manifest } = version.agent;
       const replaced = this.#agents.peek(`${tenant}.${manifest.name}`)?.version !== version.agent.version;
-      if (performance.now() - version.lastUsedAt < (replaced ? UNUSED_WHEN_OLD_MS : UNUSED_MS)) continue;
+      const unusedMs = performance.now() - version.lastUsedAt;
+      if (unusedMs >= VACANT_MS && version.isVacant) version.releaseShared();
+      if (unusedMs < (replaced ? UNUSED_WHEN_OLD_MS : UNUSED_MS)) continue;
       this.#loaded.delete(key);
       version.close();
     }
