@@ -1,4 +1,4 @@
-import { type HttpRequest, routeOf } from "../protocol/guest.ts";
+import type { HttpRequest } from "../protocol/guest.ts";
 import { OUTCOME_UNKNOWN, type ResponsePart } from "../protocol/records.ts";
 import { OutcomeUnknownError } from "../sdk/outcome-unknown.ts";
 import { currentStrand } from "./current.ts";
@@ -93,7 +93,7 @@ function exchange(strand: Strand, request: HttpRequest, signal: Call["signal"]):
       try {
         if (part.head) open(part.error ? { ...part, done: undefined } : part);
         if (part.data) body?.enqueue(new Uint8Array(part.data));
-        if (part.error) throw errorOf(part.error, request, body !== undefined);
+        if (part.error) throw errorOf(part.error, body !== undefined);
         if (!part.done) return;
         body?.close();
         signal?.removeEventListener("abort", onAbort);
@@ -109,8 +109,8 @@ function exchange(strand: Strand, request: HttpRequest, signal: Call["signal"]):
 const failure = (message: string, code?: string, title = "fetch failed"): TypeError =>
   new TypeError(title, { cause: Object.assign(new Error(message), { code }) });
 
-function errorOf({ code, message }: NonNullable<ResponsePart["error"]>, request: HttpRequest, inBody: boolean): Error {
-  if (code === OUTCOME_UNKNOWN) return new OutcomeUnknownError(routeOf(request.method, request.url));
+function errorOf({ code, message }: NonNullable<ResponsePart["error"]>, inBody: boolean): Error {
+  if (code === OUTCOME_UNKNOWN) return new OutcomeUnknownError(message);
   if (code === "limit_exceeded") return new LimitError(message);
   return failure(message, code, inBody ? "terminated" : undefined);
 }

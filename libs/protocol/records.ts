@@ -145,7 +145,7 @@ export interface ResponsePart<Data = Uint8Array> {
 /** The `error.code` of a part that ends a wait at its time-out. */
 export const TIMED_OUT = "timed_out";
 
-/** The `error.code` of a part that ends an effect with an unknown outcome. */
+/** The `error.code` of a part that ends an effect with an unknown outcome. Its `message` is the route that is closed. */
 export const OUTCOME_UNKNOWN = "outcome_unknown";
 
 export type LogLevel = "debug" | "info" | "warn" | "error";

@@ -7,7 +7,6 @@ import type { Emit } from "./messages.ts";
 import type { TurnFold } from "./turn-fold.ts";
 
 const failure = (code: string, message: string): ResponsePart => ({ done: true, error: { code, message } });
-const UNKNOWN = failure(OUTCOME_UNKNOWN, "the outcome is unknown");
 const DROPPED = failure("ECONNRESET", "the response was cut off by the loss of its node");
 const ABORTED = failure("ABORT_ERR", "the agent aborted the request");
 
@@ -38,9 +37,9 @@ export class Effects {
 
   /** Settles the requests that an earlier node left unfinished. Safe ones are sent when the replay asks again. */
   recover(): void {
-    for (const [number, { done, safe, respondedAt }] of this.#turn.effects) {
+    for (const [number, { route, done, safe, respondedAt }] of this.#turn.effects) {
       if (done) continue;
-      if (!safe) this.#record(number, UNKNOWN);
+      if (!safe) this.#record(number, failure(OUTCOME_UNKNOWN, route));
       else if (respondedAt === undefined) continue;
       else if (this.#turn.lastEffectAt > respondedAt) this.#record(number, DROPPED);
       else this.#gate.append({ type: "restarted", key: this.#key, effect: number, from: respondedAt });
@@ -65,7 +64,7 @@ export class Effects {
       const difference = this.#gate.fold.requests.difference(route, body);
       this.#gate.append({ type: "requested", effect: number, scope, method, url, hash, safe, ...difference });
       if (!safe && this.#turn.closedRoutes.has(route)) {
-        this.#deliver(number, UNKNOWN);
+        this.#deliver(number, failure(OUTCOME_UNKNOWN, route));
         return;
       }
     }
