@@ -50,8 +50,8 @@ export interface Sending {
 
 export interface TaskReply extends TaskName {
   ended: boolean;
-  /** A `TaskBody`. */
-  json: string;
+  /** Gives a `TaskBody`. A large output is only loaded by this. */
+  render(): string | Promise<string>;
 }
 
 const noSuchTask = (): DormouseError => new DormouseError("not_found", "there is no task with this id");
@@ -109,15 +109,15 @@ export class Tasks {
     }
     if (record) return this.#reply(submission, record);
     const { trace, status } = receipt as NonNullable<typeof receipt>;
-    return { address, key, ended: false, json: JSON.stringify(receiptOf(address, key, trace, status)) };
+    return { address, key, ended: false, render: () => JSON.stringify(receiptOf(address, key, trace, status)) };
   }
 
-  async #reply({ address, key }: TaskName, record: TaskRecord): Promise<TaskReply> {
+  #reply({ address, key }: TaskName, record: TaskRecord): TaskReply {
     return {
       address,
       key,
       ended: record.type === "ended",
-      json: await renderTask(this.#gateway.store, address, record),
+      render: () => renderTask(this.#gateway.store, address, record),
     };
   }
 

@@ -32,10 +32,10 @@ export function taskRoutes(app: FastifyInstance, gateway: Gateway): void {
     };
   }
 
-  function answer(reply: FastifyReply, { address, key, ended, json }: TaskReply): string {
+  function answer(reply: FastifyReply, { address, key, ended, render }: TaskReply): string | Promise<string> {
     if (!ended) reply.code(202).header("location", `/v1/tasks/${taskIdOf(address, key)}`);
     reply.type("application/json");
-    return json;
+    return render();
   }
 
   app.post(`${SESSION_PATH}/tasks`, async (request, reply) => {
@@ -53,8 +53,8 @@ export function taskRoutes(app: FastifyInstance, gateway: Gateway): void {
   });
 
   app.get<ByTask>("/v1/tasks/:id", async (request, reply) => {
-    const { json } = await tasks.get(tasks.locate(request.tenant, request.params.id), waitOf(request, reply));
-    return reply.type("application/json").send(json);
+    const { render } = await tasks.get(tasks.locate(request.tenant, request.params.id), waitOf(request, reply));
+    return reply.type("application/json").send(await render());
   });
 
   app.post<ByTask>("/v1/tasks/:id/cancel", async (request, reply) =>

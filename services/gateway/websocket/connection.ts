@@ -14,6 +14,8 @@ import { Order } from "./order.ts";
 import type { Peer } from "./peer.ts";
 import { Subscriptions } from "./subscriptions.ts";
 
+type Render = TaskReply["render"];
+
 const MAX_UNANSWERED = 1000;
 /** Unanswered frames together may be this many times the largest one. */
 const LARGEST_FRAMES = 4;
@@ -53,7 +55,7 @@ export class Connection {
       // Giving something up needs no room.
       if (frame.type === "unfollow") {
         this.#subscriptions.unfollow(frame.subscription);
-        return await this.#reply(frame.id, "{}");
+        return await this.#reply(frame.id, () => "{}");
       }
       this.#requests.open();
       try {
@@ -102,23 +104,23 @@ export class Connection {
     }
   }
 
-  async #bodyFor(frame: Frame<"send" | "signal" | "get" | "cancel">, waitOf: (ms: number) => Wait): Promise<string> {
+  async #bodyFor(frame: Frame<"send" | "signal" | "get" | "cancel">, waitOf: (ms: number) => Wait): Promise<Render> {
     const { tenant, sender } = this.#identity;
     if (frame.type === "signal") {
       const signal = { name: frame.name, sender };
       await this.#send(frame, frame.data, { kind: "signal", ...signal });
-      return JSON.stringify(signal);
+      return () => JSON.stringify(signal);
     }
     const wait = waitOf(frame.wait ?? (frame.type === "cancel" ? CANCEL_WAIT_MS : 0));
     if (frame.type !== "send")
-      return (await this.#tasks[frame.type](this.#tasks.locate(tenant, frame.task_id), wait)).json;
+      return (await this.#tasks[frame.type](this.#tasks.locate(tenant, frame.task_id), wait)).render;
     // The wait comes apart from the sending, or it would hold up the session's next frame.
     const receipt = await this.#send(frame, frame.input, frame.busy && { kind: "task", busy: frame.busy });
-    if (wait.milliseconds === 0) return receipt.json;
+    if (wait.milliseconds === 0) return receipt.render;
     const task = await this.#tasks
       .get(receipt, wait)
       .catch((error) => (isUnavailable(error) ? receipt : Promise.reject(error)));
-    return task.json;
+    return task.render;
   }
 
   #send(frame: Frame<"send" | "signal">, input: unknown, purpose: Purpose | undefined): Promise<TaskReply> {
@@ -131,8 +133,9 @@ export class Connection {
     return addressOf({ tenant: this.#identity.tenant, agent, sessionId: session_id }, this.#gateway.config.limits);
   }
 
-  #reply(id: FrameId, body: string): Promise<void> {
-    return this.#peer.send(() => withField({ type: "reply", id }, "body", body));
+  /** The body is made only when the peer has room for it: a thousand small frames can ask for gigabytes. */
+  #reply(id: FrameId, render: Render): Promise<void> {
+    return this.#peer.send(async () => withField({ type: "reply", id }, "body", await render()));
   }
 
   readonly #end = (): void => {
