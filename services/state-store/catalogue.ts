@@ -42,7 +42,9 @@ export function catalogue(scripts: Scripts): Catalogue {
     },
 
     async erase({ address }) {
-      const reply = await scripts.onOwner<InfoReply | null>("erase", address, partsOf(address).sessionId);
+      const reply = await scripts.onOwner<InfoReply | Buffer | null>("erase", address, partsOf(address).sessionId);
+      if (Buffer.isBuffer(reply))
+        throw new DormouseError("unavailable", "the session's messages to other agents are still on their way");
       const info = reply && infoOf(reply);
       if (!info?.unfinished) return info;
       throw new DormouseError(

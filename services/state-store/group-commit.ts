@@ -47,6 +47,7 @@ export class GroupCommit {
       tasks: taskKeysIn(entry),
       blobs: blobsIn(entry),
       outbox: entry.records.some(leavesByOutbox),
+      posts: entry.records.some(({ type }) => type === "posted") || undefined,
       unfinished: request.unfinished,
       busy: request.unfinished > 0 && !request.asleep,
       wakeAt: request.wakeAt,

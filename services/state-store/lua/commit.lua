@@ -28,6 +28,7 @@ local function apply(c)
     if before < READ_BYTES and loose >= READ_BYTES then queueMerge(address) end
     for _, task in ipairs(c.tasks) do redis.call('HSET', tasksKey(address), task, c.head) end
     for _, id in ipairs(c.blobs) do keepBlob(address, id) end
+    if c.posts then redis.call('HSET', key, 'posts', 1) end
     if c.outbox then redis.call('ZADD', outboxKey, now, address .. ' ' .. c.head) end
     if c.tokens > 0 then
       local key = tokensKey(string.match(address, '^[^.]*'), now)

@@ -2,7 +2,7 @@
 local prefix = KEYS[1]
 
 -- Hash: epoch, node, attempt (the last lock); holder (while it is held); head, origin, snapshotAt (positions);
--- unfinished, busy (its unfinished tasks need a node), newest, created, updated; loose (the bytes in its stream).
+-- unfinished, busy (its unfinished tasks need a node), posts (it has messaged other sessions), newest, created, updated; loose (the bytes in its stream).
 -- Deleting a session keeps the epoch and the positions as its tombstone.
 local function metaKey(address) return prefix .. 'session:' .. address end
 -- Stream: the loose entries. One item for each commit that is in no segment yet, whose id is the position of its last record.
