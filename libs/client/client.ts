@@ -74,7 +74,7 @@ export class Client {
   /** Agents that declare the secret have the new value from their next turn on. */
   async setSecret(name: string, value: string, { signal }: CallOptions = {}): Promise<void> {
     await this.#transport.request(secretPath(name), {
-      method: "PUT" as never,
+      method: "PUT",
       body: JSON.stringify({ value }),
       signal,
     });

@@ -9,6 +9,7 @@ import { maxBodyBytes } from "./requests.ts";
 import { agentRoutes } from "./routes/agents.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
+import { secretRoutes } from "./routes/secrets.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { taskRoutes } from "./routes/tasks.ts";
 import { acceptWebSockets, UpgradingOnlyWebSockets, WEBSOCKET_PATH } from "./websocket/upgrade.ts";
@@ -64,7 +65,8 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
   });
 
   for (const path of HEALTH_PATHS) app.get(path, (_request, reply) => reply.code(healthOf(path, isReady)).send());
-  for (const routes of [taskRoutes, sessionRoutes, eventRoutes, agentRoutes, fleetRoutes]) routes(app, gateway);
+  for (const routes of [taskRoutes, sessionRoutes, eventRoutes, agentRoutes, secretRoutes, fleetRoutes])
+    routes(app, gateway);
   app.get(WEBSOCKET_PATH, (_request, reply) =>
     sendProblem(reply, { code: "invalid_request", message: "this route takes a WebSocket handshake, with no query" }),
   );

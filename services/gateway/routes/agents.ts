@@ -14,7 +14,6 @@ import { subjects } from "../../../libs/protocol/subjects.ts";
 import type { Gateway } from "../gateway.ts";
 import { cursorAfter, pageQuery } from "../requests.ts";
 import { Tasks } from "../tasks.ts";
-import { secretRoutes } from "./secrets.ts";
 
 const VERSION_LENGTH = 32;
 /** For one upload to S3, or for a sandbox to start and evaluate the bundle. */
@@ -35,7 +34,6 @@ const bodyOf = ({ manifest, version, deployedAt }: AgentVersion): AgentBody => (
 
 /** Agents, and the secrets that they use. */
 export function agentRoutes(app: FastifyInstance, gateway: Gateway): void {
-  secretRoutes(app, gateway);
   const { config, store, calls } = gateway;
   const tasks = new Tasks(gateway);
   const slowStore = calls.to<StoreApi>(subjects.store, "state-store", SLOW_CALL_MS);
