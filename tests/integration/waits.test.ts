@@ -115,6 +115,53 @@ test.concurrent("a received task ends with its reply, or with the turn, or in a 
   ]);
 });
 
+test.concurrent.for(["is cancelled", "is killed"])(
+  "a task that a turn took does not run again when the turn %s",
+  async (fate, context) => {
+    const { session, api } = await deployTurn(
+      world,
+      context,
+      async (ctx, { input, post }) => {
+        if (input !== "is cancelled" && input !== "is killed") return post("/work", input);
+        const task = await ctx.receive();
+        await post("/work", task.input);
+        while (input === "is killed");
+        await ctx.sleep("1h").catch(() => task.reply("sorry"));
+      },
+      { limits: { blockedTime: "300ms" } },
+    );
+    const host = await session.send(fate);
+    const taken = await session.send("once");
+    await api.arrival("/work");
+    if (fate === "is cancelled") await world.client.cancel(host.task_id);
+    const { error } = await world.client.task(taken.task_id, { wait: "50s" });
+    expect(error.code).toBe(fate === "is cancelled" ? "cancelled" : "limit_exceeded");
+    expect(api.at("/work")).toHaveLength(1);
+  },
+);
+
+test.concurrent("a slow replay uses up neither turnTime nor a cancel's grace", async (context) => {
+  const { session } = await deployTurn(
+    world,
+    context,
+    async (ctx) => {
+      // Only the replay is slow, as it would be for a turn with a long past.
+      const slow =
+        globalThis.ran &&
+        (() => new Promise((resolve) => require("node:crypto").pbkdf2("", "", 1, 1, "sha1", resolve)));
+      globalThis.ran = true;
+      for (const until = require("node:os").uptime() + 4; slow && require("node:os").uptime() < until; ) await slow();
+      await ctx.step("first", () => 1);
+      ctx.state.kept = true;
+      await ctx.waitFor("never");
+    },
+    { limits: { turnTime: "3s" } },
+  );
+  const { task_id } = await sendToSleep(world, session);
+  expect((await world.client.cancel(task_id)).status).toBe("cancelled");
+  expect((await session.get()).state).toEqual({ kept: true });
+});
+
 test.concurrent("a received task that does not fit the schema fails alone", async () => {
   await world.deploy(`
     const validate = (value) => typeof value === "string" ? { value } : { issues: [{ message: "expected text" }] };

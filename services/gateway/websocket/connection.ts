@@ -62,7 +62,7 @@ export class Connection {
         if (frame.type !== "follow") await this.#answer(frame, data.length);
         else
           await this.#subscriptions.follow(frame.id, this.#addressOf(frame), frame.after, () =>
-            this.#reply(frame.id, "{}"),
+            this.#reply(frame.id, () => "{}"),
           );
       } finally {
         this.#requests.close();
