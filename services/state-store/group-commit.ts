@@ -1,10 +1,11 @@
 import { blobsIn, endOf, taskKeysIn, tokensIn } from "../../libs/journal/packing.ts";
+import { partitionPrefix } from "../../libs/platform/redis.ts";
 import { partitionOf, partsOf } from "../../libs/protocol/address.ts";
 import { isBlob } from "../../libs/protocol/payload.ts";
 import type { Entry } from "../../libs/protocol/records.ts";
 import type { CommitRequest } from "../../libs/protocol/store.ts";
 import { leavesByOutbox } from "./outbox-messages.ts";
-import { asBuffer, type Scripts } from "./scripts.ts";
+import type { Scripts } from "./scripts.ts";
 
 /** Redis does nothing else while a script runs, so each gets a bounded batch. */
 const MAX_BATCH_COMMITS = 128;
@@ -12,15 +13,18 @@ const MAX_BATCH_BYTES = 1024 * 1024;
 
 interface Batch {
   commits: object[];
-  attachments: Buffer[];
+  attachments: Uint8Array[];
   bytes: number;
   callers: { resolve(outcome: "committed" | "fenced"): void; reject(error: unknown): void }[];
 }
 
-/** Commits in rounds: all that arrived during the last go as one fenced script for each partition, and share one fsync. */
+/**
+ * Commits in rounds: all that arrived during the last go as one fenced script, and share one fsync. A script for each
+ * partition, which Redis Cluster would need, costs a tenth of a short turn's CPU.
+ */
 export class GroupCommit {
   readonly #scripts: Scripts;
-  readonly #batches = new Map<number, Batch>();
+  #batch: Batch | undefined;
   #inRound = false;
 
   constructor(scripts: Scripts) {
@@ -29,14 +33,16 @@ export class GroupCommit {
 
   commit(request: CommitRequest, entry: Entry): Promise<"committed" | "fenced"> {
     const { address, snapshot } = request;
-    const partition = partitionOf(address, this.#scripts.partitions);
-    const batch = this.#batchFor(partition);
-    const attach = (bytes: Uint8Array): number => {
+    const batch = this.#openBatch();
+    const blobs = blobsIn(entry);
+    const attach = (bytes: Uint8Array): [first: number, last: number] => {
+      batch.attachments.push(bytes);
       batch.bytes += bytes.length;
-      // Lua counts from 1, and the list of commits comes first.
-      return batch.attachments.push(asBuffer(bytes)) + 1;
+      // Lua counts from 1.
+      return [batch.bytes - bytes.length + 1, batch.bytes];
     };
     batch.commits.push({
+      prefix: partitionPrefix(partitionOf(address, this.#scripts.partitions)),
       address,
       epoch: request.epoch,
       node: request.node,
@@ -45,14 +51,14 @@ export class GroupCommit {
       head: endOf(entry),
       entry: attach(request.entry),
       tasks: taskKeysIn(entry),
-      blobs: blobsIn(entry),
+      blobs: blobs.length > 0 ? blobs : undefined,
       outbox: entry.records.some(leavesByOutbox),
       posts: entry.records.some(({ type }) => type === "posted") || undefined,
       unfinished: request.unfinished,
       busy: request.unfinished > 0 && !request.asleep,
       wakeAt: request.wakeAt,
-      tokens: tokensIn(entry),
-      newest: request.newestStamp,
+      tokens: tokensIn(entry) || undefined,
+      newest: String(request.newestStamp),
       release: request.release,
       sessionId: request.first && attach(Buffer.from(partsOf(address).sessionId)),
       snapshot: snapshot && {
@@ -62,33 +68,26 @@ export class GroupCommit {
     });
     return new Promise((resolve, reject) => {
       batch.callers.push({ resolve, reject });
-      if (batch.callers.length >= MAX_BATCH_COMMITS || batch.bytes >= MAX_BATCH_BYTES)
-        void this.#send(partition, batch);
+      if (batch.callers.length >= MAX_BATCH_COMMITS || batch.bytes >= MAX_BATCH_BYTES) void this.#send(batch);
     });
   }
 
-  #batchFor(partition: number): Batch {
-    let batch = this.#batches.get(partition);
-    if (batch) return batch;
-    if (!this.#inRound) {
-      this.#inRound = true;
-      setImmediate(() => void this.#rounds());
-    }
-    batch = { commits: [], attachments: [], bytes: 0, callers: [] };
-    this.#batches.set(partition, batch);
-    return batch;
+  #openBatch(): Batch {
+    if (!this.#inRound) setImmediate(() => void this.#rounds());
+    this.#inRound = true;
+    this.#batch ??= { commits: [], attachments: [], bytes: 0, callers: [] };
+    return this.#batch;
   }
 
   async #rounds(): Promise<void> {
-    while (this.#batches.size > 0)
-      await Promise.all([...this.#batches].map(([partition, batch]) => this.#send(partition, batch)));
+    while (this.#batch) await this.#send(this.#batch);
     this.#inRound = false;
   }
 
-  #send(partition: number, { commits, attachments, callers }: Batch): Promise<void> {
-    this.#batches.delete(partition);
+  #send({ commits, attachments, callers }: Batch): Promise<void> {
+    this.#batch = undefined;
     return this.#scripts
-      .onPartition<(number | Buffer)[]>("commit", partition, JSON.stringify(commits), ...attachments)
+      .onPartition<(number | Buffer)[]>("commit", 0, JSON.stringify(commits), Buffer.concat(attachments))
       .then(
         (results) => {
           for (const [index, { resolve, reject }] of callers.entries()) {

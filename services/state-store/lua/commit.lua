@@ -1,9 +1,15 @@
--- Appends to many sessions' journals. ARGV[1] is a JSON list of commits; their bytes follow, named by index.
+-- Appends to many sessions' journals. ARGV[1] is a JSON list of commits; ARGV[2] has their bytes, named by range.
+-- Each names its partition, and touches only that one's keys.
 -- Gives 1 for each that is committed, 0 for each that is fenced, or the text of an error.
+local NONE = {}
 local TOKENS_KEPT_SECONDS = 2 * 86400
-local now = nowMs()
+-- As text, since Redis would format a number anew for each command.
+local now = tostring(nowMs())
+
+local function bytesAt(range) return string.sub(ARGV[2], range[1], range[2]) end
 
 local function apply(c)
+  if c.prefix ~= prefix then enterPartition(c.prefix) end
   local address = c.address
   local key = metaKey(address)
   local meta = redis.call('HMGET', key, 'epoch', 'node', 'attempt', 'holder', 'head', 'loose')
@@ -20,24 +26,25 @@ local function apply(c)
   if head < c.after and meta[4] then voidLock(address, c.node) end
   if head ~= c.after or not meta[4] then return 0 end
 
+  local position = tostring(c.head)
   if c.head > c.after then
     -- First, because it is the only write here that can be refused, and a script is not rolled back.
-    redis.call('XADD', journalKey(address), c.head .. '-0', 'e', ARGV[c.entry])
+    redis.call('XADD', journalKey(address), position .. '-0', 'e', bytesAt(c.entry))
     local before = loose
-    loose = loose + #ARGV[c.entry]
+    loose = loose + c.entry[2] - c.entry[1] + 1
     if before < READ_BYTES and loose >= READ_BYTES then queueMerge(address) end
-    for _, task in ipairs(c.tasks) do redis.call('HSET', tasksKey(address), task, c.head) end
-    for _, id in ipairs(c.blobs) do keepBlob(address, id) end
+    for _, task in ipairs(c.tasks) do redis.call('HSET', tasksKey(address), task, position) end
+    for _, id in ipairs(c.blobs or NONE) do keepBlob(address, id) end
     if c.posts then redis.call('HSET', key, 'posts', 1) end
-    if c.outbox then redis.call('ZADD', outboxKey, now, address .. ' ' .. c.head) end
-    if c.tokens > 0 then
+    if c.outbox then redis.call('ZADD', outboxKey, now, address .. ' ' .. position) end
+    if c.tokens then
       local key = tokensKey(string.match(address, '^[^.]*'), now)
       redis.call('INCRBY', key, c.tokens)
       redis.call('EXPIRE', key, TOKENS_KEPT_SECONDS)
     end
-    if c.snapshot then replaceSnapshot(address, c.snapshot) end
+    if c.snapshot then replaceSnapshot(address, c.snapshot, c.snapshot.data and bytesAt(c.snapshot.data)) end
     if c.sessionId and redis.call('HSETNX', key, 'created', now) == 1 then
-      redis.call('ZADD', sessionsKey(address), 0, ARGV[c.sessionId])
+      redis.call('ZADD', sessionsKey(address), 0, bytesAt(c.sessionId))
     end
   end
   -- `sessionId` comes with the first commit under a lock.
@@ -48,7 +55,7 @@ local function apply(c)
     redis.call('ZADD', timersKey, c.wakeAt, address)
   end
   if c.release then releaseLock(address, c.node, c.busy) end
-  redis.call('HSET', key, 'head', c.head, 'unfinished', c.unfinished, 'busy', c.busy and 1 or 0,
+  redis.call('HSET', key, 'head', position, 'unfinished', c.unfinished, 'busy', c.busy and '1' or '0',
     'newest', c.newest, 'updated', now, 'loose', loose)
   return 1
 end

@@ -1,5 +1,5 @@
 -- Comes before every script of the state-store. KEYS[1] is the prefix of one partition's keys.
-local prefix = KEYS[1]
+local prefix, holdersKey, unplacedKey, timersKey, outboxKey, mergesKey
 
 -- Hash: epoch, node, attempt (the last lock); holder (while it is held); head, origin, snapshotAt (positions);
 -- unfinished, busy (its unfinished tasks need a node), posts (it has messaged other sessions), newest, created, updated; loose (the bytes in its stream).
@@ -21,14 +21,19 @@ local function blobsKey(address) return prefix .. 'blobs:' .. address end
 local function heldKey(node) return prefix .. 'held:' .. node end
 -- Sorted set: an agent's session ids, in byte order.
 local function sessionsKey(address) return prefix .. 'sessions:' .. string.match(address, '^(.*)%.') end
-local holdersKey = prefix .. 'holders'
-local unplacedKey = prefix .. 'unplaced'
--- Sorted set: sessions by the time at which a wait or a schedule next falls due.
-local timersKey = prefix .. 'timers'
--- Sorted set: "<address> <journal item>" for each commit that is not yet on the streams, by time.
-local outboxKey = prefix .. 'outbox'
--- Sorted set: sessions with loose entries to merge, by the time from which a state-store may claim them.
-local mergesKey = prefix .. 'merges'
+
+local function enterPartition(itsPrefix)
+  prefix = itsPrefix
+  holdersKey = prefix .. 'holders'
+  unplacedKey = prefix .. 'unplaced'
+  -- Sorted set: sessions by the time at which a wait or a schedule next falls due.
+  timersKey = prefix .. 'timers'
+  -- Sorted set: "<address> <journal item>" for each commit that is not yet on the streams, by time.
+  outboxKey = prefix .. 'outbox'
+  -- Sorted set: sessions with loose entries to merge, by the time from which a state-store may claim them.
+  mergesKey = prefix .. 'merges'
+end
+enterPartition(KEYS[1])
 
 local READ_BYTES = 256 * 1024
 -- Long enough for the outbox to clear, and to spare a session that is woken again and again.
@@ -72,8 +77,8 @@ local function keepBlob(address, id)
   redis.call('SADD', blobsKey(address), id)
 end
 
--- `snapshot` has a position, and either a blob's id and size, or `data`, an index into ARGV.
-local function replaceSnapshot(address, snapshot)
+-- `snapshot` has a position, and a blob's id and size unless it is all in `data`.
+local function replaceSnapshot(address, snapshot, data)
   local key = snapshotKey(address)
   local old = redis.call('HGET', key, 'id')
   if old then
@@ -86,7 +91,7 @@ local function replaceSnapshot(address, snapshot)
     keepBlob(address, snapshot.id)
     redis.call('HSET', key, 'id', snapshot.id, 'size', snapshot.size)
   else
-    redis.call('HSET', key, 'data', ARGV[snapshot.data])
+    redis.call('HSET', key, 'data', data)
   end
   redis.call('HSET', metaKey(address), 'snapshotAt', snapshot.position)
 end

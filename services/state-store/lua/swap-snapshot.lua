@@ -10,7 +10,7 @@ if id ~= '' then
   for i = FIRST_CHUNK, #ARGV do redis.call('HSET', blobKey(address, id), i - FIRST_CHUNK, ARGV[i]) end
   replaceSnapshot(address, { position = position, id = id, size = size })
 elseif ARGV[FIRST_CHUNK] then
-  replaceSnapshot(address, { position = position, data = FIRST_CHUNK })
+  replaceSnapshot(address, { position = position }, ARGV[FIRST_CHUNK])
 end
 redis.call('HSET', snapshotKey(address), 'final', 1)
 requeueMerge(address)
