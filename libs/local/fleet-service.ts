@@ -10,6 +10,8 @@ const READY_TIMEOUT_MS = 120_000;
 // Always the built command, also when this file runs from its source.
 const MANIFEST = createRequire(import.meta.url).resolve("dormouse-agents/package.json");
 const COMMAND = join(dirname(MANIFEST), "dist/libs/cli/main.js");
+/** V8 starts with a heap so small that a busy service spends a tenth of its time collecting it. */
+const HEAP_FLAGS = ["--min-semi-space-size=16", "--initial-old-space-size=128"];
 
 /** One process of one service. */
 export class LocalService {
@@ -23,7 +25,7 @@ export class LocalService {
     this.child = new Child({
       name: service,
       command: process.execPath,
-      args: [COMMAND, "serve", service],
+      args: [...HEAP_FLAGS, COMMAND, "serve", service],
       env,
       onLine: (line) => {
         if (this.#onReady) this.#noticeReady(line);

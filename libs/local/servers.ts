@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { mkdir, writeFile } from "node:fs/promises";
+import { availableParallelism } from "node:os";
 import { resolve } from "node:path";
 import { ensureProgram } from "./programs.ts";
 import { type Launched, launchServer } from "./servers-launch.ts";
@@ -15,6 +16,7 @@ export interface LocalServer extends Launched {
   url: string;
 }
 
+const CORES_PER_NATS_THREAD = 4;
 const NATS_USER = "dormouse";
 
 const newPassword = (): string => randomBytes(24).toString("hex");
@@ -35,9 +37,12 @@ export async function startNats({
 }: ServerOptions & { partitions: number }): Promise<LocalServer> {
   const password = newPassword();
   const partitioned = `dormouse.tasks.{{partition(${partitions},1,2,3)}}.{{wildcard(1)}}.{{wildcard(2)}}.{{wildcard(3)}}`;
+  const { path, env } = await ensureProgram("nats-server", onLine);
+  // It shares the machine with the whole fleet, and Go's idle threads spin.
+  const threads = Math.ceil(availableParallelism() / CORES_PER_NATS_THREAD);
   const { port, ...server } = await launchServer({
     name: "nats-server",
-    program: await ensureProgram("nats-server", onLine),
+    program: { path, env: { ...env, GOMAXPROCS: String(threads) } },
     readyLine: /Server is ready/,
     onLine,
     async configure(port) {
@@ -69,6 +74,9 @@ export async function startRedis({ dir, onLine }: ServerOptions): Promise<LocalS
         "appendfsync always",
         "maxmemory-policy noeviction",
         'save ""',
+        // A rewrite of the append-only file competes with turns for CPU, so it is made rarer and cheaper.
+        "rdbcompression no",
+        "auto-aof-rewrite-min-size 256mb",
       ]);
       return [settings, "--dir", resolve(dir)];
     },

@@ -69,6 +69,8 @@ export async function runService(
   config: Config,
   start: (context: ServiceContext) => Promise<RunningService>,
 ): Promise<void> {
+  // Small buffers are cut from pools, and each new pool is work for the collector.
+  Buffer.poolSize = 64 * 1024;
   const log = pino({ level: config.logLevel, base: { service: name, pid: process.pid } });
   const die = (err: unknown): never => {
     log.fatal(err instanceof DormouseError ? {} : { err }, messageOf(err));

@@ -12,9 +12,13 @@ const ENVIRONMENT = { TZ: "UTC", LANG: "C.UTF-8", HOME: "/tmp" };
 /** Leaves room for Node itself and for Buffers, and makes V8 collect garbage before the memory limit is near. */
 function heapFlags(memoryBytes: number): string[] {
   const memory = memoryBytes / MiB;
+  const semiSpace = Math.min(16, Math.ceil(memory / 32));
   return [
     `--max-old-space-size=${Math.ceil(memory * 0.65)}`,
-    `--max-semi-space-size=${Math.min(16, Math.ceil(memory / 32))}`,
+    `--max-semi-space-size=${semiSpace}`,
+    // From V8's own, far smaller start, a busy sandbox spends a third of its time collecting.
+    `--min-semi-space-size=${semiSpace}`,
+    `--initial-old-space-size=${Math.min(128, Math.ceil(memory / 8))}`,
   ];
 }
 
