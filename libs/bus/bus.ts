@@ -10,8 +10,10 @@ const BATCH_BYTES = 256 * 1024;
  * With this many answers outstanding the fleet is short of CPU, not of work. Messages then wait a moment for
  * company, since a write, a wake-up or an fsync costs more than the messages that it carries.
  */
-const CROWD = Number(process.env.XCROWD ?? 16);
-const CROWDED_DELAY_MS = Number(process.env.XDELAY ?? 1);
+const CROWD = 16;
+const CROWDED_DELAY_MS = 2;
+/** They leave once they are this share of all that is outstanding, so that no service stands idle meanwhile. */
+const CONVOYS = 3;
 const NEEDED_PAYLOAD_BYTES = 1024 * 1024;
 
 interface Batch {
@@ -19,6 +21,8 @@ interface Batch {
   bytes: number;
   reply: string | undefined;
 }
+
+type Outgoing = [subject: string, data: Uint8Array, options: PublishOptions | undefined];
 
 export type Unsubscribe = () => void;
 
@@ -35,7 +39,10 @@ export class Bus {
   awaited = 0;
   readonly #log: Logger;
   readonly #batches = new Map<string, Batch>();
-  #outgoing: [subject: string, data: Uint8Array, options: PublishOptions | undefined][] = [];
+  readonly #sent: Outgoing[] = [];
+  readonly #published: Outgoing[] = [];
+  #queued = 0;
+  #delay: NodeJS.Timeout | undefined;
   #flushing = false;
   readonly #listeners = new Set<(connected: boolean) => void>();
 
@@ -77,7 +84,7 @@ export class Bus {
 
   /** Publishes bytes as they are. */
   publish(subject: string, data: Uint8Array, options?: PublishOptions): void {
-    this.#outgoing.push([subject, data, options]);
+    this.#published.push([subject, data, options]);
     this.#flushSoon();
   }
 
@@ -92,10 +99,10 @@ export class Bus {
     if (!batch) {
       batch = { parts: [], bytes: 0, reply };
       this.#batches.set(subject, batch);
-      this.#flushSoon();
     }
     batch.parts.push(bytes);
     batch.bytes += bytes.length;
+    this.#flushSoon();
   }
 
   subscribe(subject: string, onMessage: (message: Msg) => void, queue?: string): Unsubscribe {
@@ -134,22 +141,28 @@ export class Bus {
 
   #close(subject: string, { parts, bytes, reply }: Batch): void {
     const data = parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts, bytes);
-    this.#outgoing.push([subject, data, reply === undefined ? undefined : { reply }]);
+    this.#sent.push([subject, data, reply === undefined ? undefined : { reply }]);
   }
 
   #flushSoon(): void {
-    if (this.#flushing) return;
-    this.#flushing = true;
-    if (this.awaited < CROWD) setImmediate(() => this.#flush());
-    else setTimeout(() => this.#flush(), CROWDED_DELAY_MS);
+    if (this.awaited >= CROWD) {
+      if (++this.#queued >= this.awaited / CONVOYS) this.#flush();
+      else this.#delay ??= setTimeout(() => this.#flush(), CROWDED_DELAY_MS);
+    } else if (!this.#flushing) {
+      this.#flushing = true;
+      setImmediate(() => this.#flush());
+    }
   }
 
   #flush(): void {
+    clearTimeout(this.#delay);
+    this.#delay = undefined;
     this.#flushing = false;
+    this.#queued = 0;
     for (const [subject, batch] of this.#batches) this.#close(subject, batch);
     this.#batches.clear();
-    const outgoing = this.#outgoing;
-    this.#outgoing = [];
+    // Calls and answers go first: somebody is waiting for them, and the server works in order.
+    const outgoing = this.#sent.splice(0).concat(this.#published.splice(0));
     if (!this.connected || this.connection.isClosed()) return;
     for (const [subject, data, options] of outgoing) {
       try {
