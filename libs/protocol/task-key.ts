@@ -1,5 +1,6 @@
-import { hash, randomUUID } from "node:crypto";
+import { hash } from "node:crypto";
 import { type Address, peerOf } from "./address.ts";
+import { randomText } from "./random.ts";
 
 /**
  * Names a task within its session: 22 characters of hash, then the key's stamp in base 36.
@@ -20,7 +21,8 @@ export function taskKeyFor(address: Address, idempotencyKey: string, stamp = sta
   return digestOf(`${address} ${idempotencyKey}`) + stamp.toString(36);
 }
 
-export const freshTaskKey = (address: Address): TaskKey => taskKeyFor(address, randomUUID(), Date.now());
+/** Random where another key has its hash. */
+export const freshTaskKey = (): TaskKey => randomText(16, "base64url") + Date.now().toString(36);
 
 function stampIn(idempotencyKey: string): number {
   const match = UUID_V7.exec(idempotencyKey);

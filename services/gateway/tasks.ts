@@ -77,7 +77,7 @@ export class Tasks {
   /** Sends a task or a signal. Resolves once the journal has it, and then for as long as `wait` allows, once it has ended. */
   async send({ address, input, purpose, idempotencyKey, traceparent }: Sending, wait?: Wait): Promise<TaskReply> {
     const { config, agents, store } = this.#gateway;
-    const key = idempotencyKey === undefined ? freshTaskKey(address) : taskKeyFor(address, idempotencyKey);
+    const key = idempotencyKey === undefined ? freshTaskKey() : taskKeyFor(address, idempotencyKey);
     const encoded = encodeInput(input, config.limits);
     if (!agents.peek(agentPathOf(address))) await agents.get(agentPathOf(address));
     const payload = needsBlob(encoded) ? await putBlob(store, address, encoded) : encoded;
