@@ -80,6 +80,8 @@ export interface Ended<Data = Uint8Array> extends TaskIdentity {
   data?: Data;
   error?: TaskError;
   usage?: TokenUsage;
+  /** A caller was waiting at a gateway, and is given the result directly. */
+  awaited?: true;
 }
 
 /** The records that are found by their key. */

@@ -132,6 +132,7 @@ export class Tasks {
       ...identityOf(task.identity),
       ...outcome,
       usage: turn?.key === key ? turn.usage : undefined,
+      awaited: task.waiters.length > 0 || undefined,
     };
     task.ended = ended;
     this.#gate.append(ended);

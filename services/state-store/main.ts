@@ -9,6 +9,7 @@ import { connectRedis, watchWatermark } from "../../libs/platform/redis.ts";
 import type { RunningService, ServiceContext } from "../../libs/platform/service.ts";
 import type { StoreApi } from "../../libs/protocol/store.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
+import { audienceOf } from "./audience.ts";
 import { catalogue } from "./catalogue.ts";
 import { Courier } from "./courier.ts";
 import { fixPartitions } from "./fleet-record.ts";
@@ -35,13 +36,13 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
   const blobs = redisBlobs(scripts, isFull);
   const submissions = new Submissions(bus);
   submissions.partitions = partitions;
-  const outbox = new Outbox(scripts, new StreamWriter(bus), new Courier(submissions, blobs), log);
+  const outbox = new Outbox(scripts, new StreamWriter(bus), new Courier(submissions, blobs), audienceOf(bus), log);
   const announce = announceCommits(bus);
   let commits = 0;
   const journal = redisJournal(scripts, (address, entry, packed) => {
     commits++;
     announce(address, packed);
-    outbox.publish(address, entry);
+    outbox.take(address, entry);
   });
   const merger = new Merger(scripts, log);
   const sessionStore: SessionStore = { ...journal, ...blobs };

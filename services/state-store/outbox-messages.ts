@@ -1,7 +1,7 @@
 import { encodePublic } from "../../libs/journal/public-message.ts";
 import { type Address, partsOf } from "../../libs/protocol/address.ts";
 import { isBlob, type Payload } from "../../libs/protocol/payload.ts";
-import type { StoredRecord } from "../../libs/protocol/records.ts";
+import type { Entry, StoredRecord } from "../../libs/protocol/records.ts";
 import { publicSubjects } from "../../libs/protocol/subjects.ts";
 import { type EventParts, eventOf, taskOf } from "../../libs/session/public.ts";
 import { decodeValue } from "../../libs/state/value.ts";
@@ -17,6 +17,10 @@ const SUBJECTS: Partial<Record<StoredRecord["type"], (address: Address) => strin
 };
 
 export const leavesByOutbox = ({ type }: StoredRecord): boolean => type in SUBJECTS || type === "posted";
+
+/** Its outbox has only results that go straight to their callers too. */
+export const hasOnlyAwaitedResults = ({ records }: Entry): boolean =>
+  records.every((record) => (record.type === "ended" ? record.awaited : !leavesByOutbox(record)));
 
 /** A large value stays where it is: the message names the blob. */
 function field(name: string, payload: Payload | undefined): object {

@@ -9,7 +9,7 @@ import type { Payload } from "../../libs/protocol/payload.ts";
 import type { Entry, Posted } from "../../libs/protocol/records.ts";
 import { listIn } from "../../libs/session/replay.ts";
 import type { Courier } from "./courier.ts";
-import { outboxMessageOf } from "./outbox-messages.ts";
+import { hasOnlyAwaitedResults, leavesByOutbox, outboxMessageOf } from "./outbox-messages.ts";
 import type { Scripts } from "./scripts.ts";
 
 const TICK_MS = 100;
@@ -21,8 +21,9 @@ const MAX_UNACKNOWLEDGED = 20_000;
 const MAX_CLEARED_AT_ONCE = 2000;
 
 /**
- * Carries results and events from the journal to the streams, and agents' messages to other sessions. A commit leaves a pointer to itself in the outbox, which
- * is cleared when all of them have arrived. Whatever a crash or an outage leaves there, any state-store sweeps up.
+ * Carries results and events from the journal to the streams, and agents' messages to other sessions.
+ * A commit leaves a pointer to itself in the outbox, which is cleared when all of them have arrived.
+ * Whatever a crash or an outage leaves there, any state-store sweeps up.
  */
 export class Outbox {
   readonly #scripts: Scripts;
@@ -31,11 +32,22 @@ export class Outbox {
   /** Messages to sessions that are waiting for their receipts, which can take longer than a sweep allows. */
   readonly #posting = new Map<string, Promise<void>>();
   readonly #log: Logger;
+  readonly #hasAudience: () => Promise<boolean>;
+  #watched = false;
+  /** Results that their callers already have, for the tick that it takes to learn whether anybody else wants them. */
+  readonly #undecided = new Map<Address, Entry[]>();
   #published = new Map<number, string[]>();
   #stopped = false;
   readonly #running: Promise<void>;
 
-  constructor(scripts: Scripts, writer: StreamWriter, courier: Courier, log: Logger) {
+  constructor(
+    scripts: Scripts,
+    writer: StreamWriter,
+    courier: Courier,
+    hasAudience: () => Promise<boolean>,
+    log: Logger,
+  ) {
+    this.#hasAudience = hasAudience;
     this.#scripts = scripts;
     this.#writer = writer;
     this.#courier = courier;
@@ -43,7 +55,35 @@ export class Outbox {
     this.#running = this.#run();
   }
 
-  publish(address: Address, entry: Entry, onFinished?: (published: boolean) => void): void {
+  /** Takes an entry that has just been committed. */
+  take(address: Address, entry: Entry): void {
+    if (!entry.records.some(leavesByOutbox)) return;
+    // Storing a result costs a sixth of a short turn, which is wasted if its caller has it and the stream has no reader.
+    if (!this.#watched && hasOnlyAwaitedResults(entry)) {
+      listIn(this.#undecided, address).push(entry);
+      return;
+    }
+    // A session's messages keep their order.
+    for (const earlier of this.#undecided.get(address) ?? []) this.#publish(address, earlier);
+    this.#undecided.delete(address);
+    this.#publish(address, entry);
+  }
+
+  /** Asks after the commits were made, so a consumer that existed when one was made is sure to get it. */
+  async #decide(): Promise<void> {
+    const covered = new Set([...this.#undecided.values()].flat());
+    this.#watched = await this.#hasAudience();
+    for (const [address, entries] of this.#undecided) {
+      while (entries[0] && (this.#watched || covered.has(entries[0]))) {
+        const entry = entries.shift() as Entry;
+        if (this.#watched) this.#publish(address, entry);
+        else this.#markPublished(address, endOf(entry));
+      }
+      if (entries.length === 0) this.#undecided.delete(address);
+    }
+  }
+
+  #publish(address: Address, entry: Entry, onFinished?: (published: boolean) => void): void {
     if (this.#writer.unacknowledged + this.#posting.size > MAX_UNACKNOWLEDGED) {
       onFinished?.(false);
       return;
@@ -92,6 +132,7 @@ export class Outbox {
     let sweeping: Promise<void> | undefined;
     for (let tick = 0; !this.#stopped; tick++) {
       await sleep(TICK_MS);
+      if (this.#undecided.size > 0 || (this.#watched && tick % TICKS_PER_SWEEP === 0)) await this.#decide();
       await this.#clear().catch(this.#complain);
       if (tick % TICKS_PER_SWEEP !== 0 || sweeping) continue;
       sweeping = this.#sweep()
@@ -140,7 +181,7 @@ export class Outbox {
   async #publishAgain(address: Address, end: number): Promise<boolean> {
     const [, [packed]] = await this.#scripts.onOwner<[number, Buffer[]]>("read", address, end - 1, 1);
     const entry = packed && unpackEntry(packed);
-    if (entry && endOf(entry) === end) return new Promise((resolve) => this.publish(address, entry, resolve));
+    if (entry && endOf(entry) === end) return new Promise((resolve) => this.#publish(address, entry, resolve));
     // Deleted with its session.
     this.#markPublished(address, end);
     return true;

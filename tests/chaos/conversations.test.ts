@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { STREAMS } from "../../libs/protocol/subjects.ts";
 import { readConversations, recordingsMissing } from "../support/conversation-recordings.ts";
 import {
   conversationAgentSource,
@@ -11,7 +12,7 @@ import {
 import { startRecordingServer } from "../support/conversation-server.ts";
 import { startFleet, until } from "../support/fleet.ts";
 import { startKiller } from "./killer.ts";
-import { readResultsStream } from "./nats.ts";
+import { readResultsStream, withNats } from "./nats.ts";
 
 const SEED = Number(process.env.CHAOS_SEED ?? 1);
 const ALL_BUT_NODES = ["sandbox", "gateway", "scheduler", "state-store", "monitor", "redis", "nats"];
@@ -41,6 +42,8 @@ async function replayWhileKilling(agent, victims) {
   const server = await startRecordingServer(conversations, killer);
   onTestFinished(server.stop);
   await deploy(conversationAgentSource(agent, server.origin));
+  // With a consumer, the stream also gets the results that callers waited for.
+  await withNats(fleet, ({ consumers }) => consumers.add(STREAMS.results, { durable_name: agent, ack_policy: "none" }));
 
   const played = await playAll(conversations, async (conversation, index) => {
     const { id, messages, turns } = conversation;

@@ -129,6 +129,25 @@ test("streams that cannot be made again when NATS comes back are made once they 
   expect(await ledger.session("late-streams").api.run({ name: "served" })).toBe(1);
 });
 
+test("a result that its caller waited for is stored only if the stream has a consumer", async () => {
+  const { api } = ledger.session("audience");
+  await withNats(fleet, async ({ consumers }) => {
+    for await (const { name } of consumers.list(STREAMS.results)) await consumers.delete(STREAMS.results, name);
+  });
+  // A new state-store has no memory of those consumers, and a stop lets it settle its outbox.
+  const [store] = fleet.services["state-store"];
+  await store.restart();
+  await api.run({ name: "unheard" });
+  await store.restart();
+
+  await withNats(fleet, ({ consumers }) =>
+    consumers.add(STREAMS.results, { durable_name: "reader", ack_policy: "none" }),
+  );
+  const { task_id } = await api.sendAndWait({ name: "heard" });
+  const subject = `dormouse.results.${addressOf("ledger", "audience")}`;
+  await eventually(() => readResultsStream(fleet, subject)).toMatchObject([{ task_id, output: 2 }]);
+});
+
 test("a result that JetStream did not take is published later, by another state-store", async () => {
   await withNats(fleet, ({ streams }) => streams.delete(STREAMS.results));
   const { task_id } = await ledger.session("unpublished").api.sendAndWait({ name: "kept" });
