@@ -9,8 +9,8 @@ import { type Figure, onlyDormouse } from "./workload.ts";
 
 const SESSIONS = 10_000;
 const LANES = 64;
-/** Time for garbage collection and for flushes. */
-const REST_MS = 10_000;
+/** Time for garbage collection, for flushes, and for the node to free a sandbox that no session is using. */
+const REST_MS = 22_000;
 const PATIENCE_MS = 60_000;
 const TARGET_MS = 5000;
 /** Between setting the last timer and its time, so that every session has hibernated. */
@@ -63,8 +63,7 @@ export const waitingSessions = onlyDormouse(async (system, scale) => {
   await wakings(system, count, () => toEach(system, "signal", count, "signals/wake", {}));
 
   const name = `${count.toLocaleString("en-US")} waiting sessions`;
-  // The warm-up's sessions and sandbox are still there. A node also keeps a version's shared sandbox for some
-  // minutes after its last turn, however many of its sessions are waiting.
+  // The warm-up's sessions and sandbox are still there.
   const added = (what: string, unit: Figure["unit"]): Figure => ({
     name: `${name}, ${what.replace("_", " ")}`,
     value: counts[what] - before.counts[what],
