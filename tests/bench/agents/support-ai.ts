@@ -19,7 +19,7 @@ export default defineAgent({
         execute: (input, { toolCallId: id, messages }) =>
           runTool(sessionId, messages.length + 2, { id, function: { name, arguments: JSON.stringify(input) } }),
       });
-    const { text, response } = await generateText({
+    const { text, responseMessages } = await generateText({
       model: openai.chat(MODEL),
       system: state.system,
       messages: state.messages,
@@ -27,7 +27,7 @@ export default defineAgent({
       stopWhen: stepCountIs(MAX_STEPS),
       providerOptions: { openai: { user: sessionId } },
     });
-    state.messages.push(...response.messages);
+    state.messages.push(...responseMessages);
     return text;
   },
 });
