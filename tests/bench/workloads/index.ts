@@ -4,13 +4,14 @@ import { interfaceLatency } from "./interface-latency.ts";
 import { appendToLongHistory, wake } from "./large-state.ts";
 import { recordedConversations } from "./recorded.ts";
 import { recovery } from "./recovery.ts";
-import { manySessions, oneSession, tenSteps } from "./steady-load.ts";
+import { manySessions, manySessionsConsumed, oneSession, tenSteps } from "./steady-load.ts";
 import { timers, waitingSessions } from "./waiting.ts";
 import type { Workload } from "./workload.ts";
 
 export const WORKLOADS: Record<string, Workload> = {
   w1: oneSession,
   w2: manySessions,
+  "w2-consumed": manySessionsConsumed,
   w3: tenSteps,
   w4: wake,
   w5: appendToLongHistory,

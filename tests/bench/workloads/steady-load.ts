@@ -1,8 +1,11 @@
+import { jetstreamManager } from "@nats-io/jetstream";
+import { STREAMS } from "../../../libs/protocol/subjects.ts";
 import { Conversation } from "../conversation.ts";
 import { runLoad } from "../load.ts";
+import { connectToNats } from "../systems/dormouse-fleet.ts";
 import type { Running } from "../systems/system.ts";
 import { cpuMicroseconds, totalOf } from "../usage.ts";
-import { type Figure, latencyFigure, type Scale, type Targets, type Workload } from "./workload.ts";
+import { type Figure, latencyFigure, onlyDormouse, type Scale, type Targets, type Workload } from "./workload.ts";
 
 const WARM_UP_MS = 3000;
 const MEASURED_MS = 10_000;
@@ -49,6 +52,14 @@ export const oneSession: Workload = async (system, scale) => [
 export const manySessions: Workload = async (system, scale) => [
   await measure(system, scale, { name: "W2 64 sessions", targets: { restate: 4 }, sessions: 64 }),
 ];
+
+/** Once the results stream has a consumer, it also stores the results that callers wait for. */
+export const manySessionsConsumed = onlyDormouse(async (system, scale) => {
+  const nats = await connectToNats(system.fleet);
+  await (await jetstreamManager(nats)).consumers.add(STREAMS.results, { durable_name: "bench", ack_policy: "none" });
+  await nats.close();
+  return [await measure(system, scale, { name: "W2 with results stored in JetStream", targets: {}, sessions: 64 })];
+});
 
 export const tenSteps: Workload = async (system, scale) => [
   await measure(system, scale, { name: "W3 ten steps", targets: { restate: 4 }, sessions: 1, steps: 10 }),
