@@ -1,9 +1,9 @@
 import { bundleAgent } from "../bundler/bundle.ts";
 import { Injector } from "../egress/injection.ts";
-import { parseRoutes } from "../egress/routes.ts";
 import { type EgressRules, parseEgress } from "../egress/rules.ts";
 import { manifestOf } from "../host/definition.ts";
 import { StackMapper } from "../host/source-map.ts";
+import { turnRulesOf } from "../host/turn-rules.ts";
 import { DormouseError } from "../protocol/errors.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
 import type { Manifest } from "../protocol/manifest.ts";
@@ -36,13 +36,7 @@ export async function loadAgent(file: string, secrets: Record<string, string>): 
     if (error)
       throw new DormouseError("invalid_agent", `${file} does not load: ${stacks.map(error).stack ?? error.message}`);
     const manifest = manifestOf(definition, DEFAULT_LIMITS);
-    const matches = parseRoutes(manifest.idempotent);
-    const rules: TurnRules = {
-      isIdempotent: (method, url) => matches(method, new URL(url)),
-      calls: manifest.calls,
-      taskTokens: Number.POSITIVE_INFINITY,
-      sessionTokens: Number.POSITIVE_INFINITY,
-    };
+    const rules = turnRulesOf(manifest);
     const named = (name: string): Secret =>
       Object.hasOwn(secrets, name) ? { name, value: secrets[name] as string } : notSet(name);
     const granted = manifest.secrets.filter(({ injection }) => !injection).map(({ name }) => named(name));

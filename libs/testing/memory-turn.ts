@@ -1,3 +1,4 @@
+import { turnTimeError } from "../host/turn-rules.ts";
 import { partsOf } from "../protocol/address.ts";
 import type { TurnMessage } from "../protocol/guest.ts";
 import type { Accepted, TurnRecord } from "../protocol/records.ts";
@@ -88,10 +89,9 @@ export class MemoryTurn {
 
   #startClock(): void {
     const { turnTimeMs } = this.#session.agent.manifest;
-    const message = `the turn ran for longer than the agent's limits.turnTime (${turnTimeMs} ms)`;
     this.#runningSince ??= this.#session.time.now;
     this.#after(turnTimeMs - this.#totalMs, () =>
-      this.#session.handle({ type: "interrupt", error: { code: "limit_exceeded", name: "LimitError", message } }),
+      this.#session.handle({ type: "interrupt", error: turnTimeError(turnTimeMs) }),
     );
   }
 

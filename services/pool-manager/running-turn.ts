@@ -1,4 +1,5 @@
 import { retry } from "../../libs/bus/retry.ts";
+import { turnTimeError } from "../../libs/host/turn-rules.ts";
 import { bytesOf } from "../../libs/journal/blobs.ts";
 import type { HeldSession, TurnCommand } from "../../libs/journal/held-session.ts";
 import { agentPathOf, partsOf } from "../../libs/protocol/address.ts";
@@ -187,8 +188,7 @@ export class RunningTurn implements Occupant {
       this.#sandbox?.link.destroy();
       this.#session.handle({ type: "turn-failed", error: this.#interruption.error });
     } else if (this.#clock.ranMs >= turnTimeMs) {
-      const message = `the turn ran for longer than the agent's limits.turnTime (${turnTimeMs} ms)`;
-      this.#session.handle({ type: "interrupt", error: { code: "limit_exceeded", name: "LimitError", message } });
+      this.#session.handle({ type: "interrupt", error: turnTimeError(turnTimeMs) });
     }
   }
 

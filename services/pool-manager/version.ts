@@ -1,9 +1,9 @@
 import type { Logger } from "pino";
 import { Broker } from "../../libs/egress/broker.ts";
-import { parseRoutes } from "../../libs/egress/routes.ts";
 import { parseConnect, parseEgress } from "../../libs/egress/rules.ts";
 import { TelemetrySender } from "../../libs/egress/telemetry.ts";
 import { StackMapper } from "../../libs/host/source-map.ts";
+import { turnRulesOf } from "../../libs/host/turn-rules.ts";
 import type { Config } from "../../libs/platform/config.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
 import type { Bundle, TaskError } from "../../libs/protocol/api.ts";
@@ -18,10 +18,6 @@ import type { Death, GuestLink } from "./guest-link.ts";
 const SHARED_BLOCKED_MS = 5000;
 /** Decoded state takes several times the memory of its encoding, and turns need room too. */
 const CACHE_SHARE_OF_MEMORY = 1 / 8;
-
-/** An agent can lower the fleet's budget and not raise it. Neither 0 nor nothing is a budget. */
-const tighter = (own: number | undefined, fleet: number): number =>
-  Math.min(own || Number.POSITIVE_INFINITY, fleet || Number.POSITIVE_INFINITY);
 
 /** An agent's version on this node: its code, its way out, and its sandboxes. */
 export class Version {
@@ -62,14 +58,7 @@ export class Version {
       log.warn({ agent: agent.manifest.name }, "telemetry was not delivered: %s", this.#mask(problem)),
     );
     this.stacks = new StackMapper(bundle.source_map);
-    const matches = parseRoutes(agent.manifest.idempotent);
-    const { calls, taskTokens, sessionTokens } = agent.manifest;
-    this.rules = {
-      isIdempotent: (method, url) => matches(method, new URL(url)),
-      calls,
-      taskTokens: tighter(taskTokens, config.budgets.taskTokens),
-      sessionTokens: tighter(sessionTokens, config.budgets.sessionTokens),
-    };
+    this.rules = turnRulesOf(agent.manifest, config.budgets);
     this.#code = bundle.code;
     this.#pool = pool;
     this.#config = config;
