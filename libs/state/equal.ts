@@ -1,8 +1,11 @@
-import { type Bytes, bufferOf, bytesTypeOf, type Fields, itemsOf, kindOf } from "./kinds.ts";
+import { type Bytes, bufferOf, bytesTypeOf, type Fields, isPlain, itemsOf, kindOf } from "./kinds.ts";
+
+const { hasOwnProperty } = Object.prototype;
 
 /** Whether `live` would be stored exactly as `stored` was, order included. `live` may be anything, even a cycle. */
 export function equal(stored: unknown, live: unknown): boolean {
   if (typeof stored !== "object" || stored === null) return Object.is(stored, live);
+  if (isPlain(stored) && isPlain(live)) return equalFields(stored, live);
   const kind = kindOf(stored);
   if (kind !== kindOf(live)) return false;
   switch (kind) {
@@ -20,17 +23,17 @@ export function equal(stored: unknown, live: unknown): boolean {
   }
 }
 
+// This runs for every object of a state at every turn. V8 reads a for-in's own keys by position, without a look-up.
 function equalFields(stored: Fields, live: Fields): boolean {
   const keys = Object.keys(stored);
-  const liveKeys = Object.keys(live);
-  if (keys.length !== liveKeys.length) return false;
-  for (let index = 0; index < keys.length; index++) {
-    const key = keys[index] as string;
-    if (key !== liveKeys[index]) return false;
+  let index = 0;
+  for (const key in live) {
+    if (!hasOwnProperty.call(live, key)) continue;
+    if (key !== keys[index++]) return false;
     const field = stored[key];
     if (typeof field === "string" ? field !== live[key] : !equal(field, live[key])) return false;
   }
-  return true;
+  return index === keys.length;
 }
 
 function equalItems(stored: unknown[], live: unknown[]): boolean {

@@ -33,6 +33,13 @@ const BYTES_BY_PROTOTYPE = new Map<object, BytesType>([
 ]);
 const BYTES_BY_NAME = new Map([...BYTES_BY_PROTOTYPE.values()].map((type) => [type.name, type]));
 
+/** The commonest kind, told quickly. */
+export const isPlain = (value: unknown): value is Fields =>
+  typeof value === "object" &&
+  value !== null &&
+  Object.getPrototypeOf(value) === Object.prototype &&
+  !Array.isArray(value);
+
 /** Goes by the exact prototype: a subclass of Map or Array would come back without its class. */
 export function kindOf(value: unknown): Kind | undefined {
   if (typeof value !== "object" || value === null) return undefined;
