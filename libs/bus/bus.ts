@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { connect, type Msg, type NatsConnection, type PublishOptions } from "@nats-io/transport-node";
 import type { Logger } from "pino";
+import { BusyMap } from "../protocol/busy-map.ts";
 import { decodeAll, encode } from "../protocol/codec.ts";
 import { DormouseError, messageOf } from "../protocol/errors.ts";
 
@@ -38,7 +39,7 @@ export class Bus {
   /** How many answers this process is waiting for. Whoever waits for one keeps it up to date. */
   awaited = 0;
   readonly #log: Logger;
-  readonly #batches = new Map<string, Batch>();
+  readonly #batches = new BusyMap<string, Batch>();
   readonly #sent: Outgoing[] = [];
   readonly #published: Outgoing[] = [];
   #queued = 0;

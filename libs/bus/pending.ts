@@ -1,8 +1,10 @@
+import { BusyMap } from "../protocol/busy-map.ts";
+
 const SWEEP_MS = 100;
 
 /** Numbered things that await an answer, timed out by one sweep: a timer for each would cost more than the call. */
 export class Pending<Item> {
-  readonly #items = new Map<number, { item: Item; sweepsLeft: number }>();
+  readonly #items = new BusyMap<number, { item: Item; sweepsLeft: number }>();
   readonly #onTimeout: (item: Item) => void;
   #lastId = 0;
 

@@ -1,4 +1,5 @@
 import type { Address } from "../protocol/address.ts";
+import { BusyMap } from "../protocol/busy-map.ts";
 import type { ControlMessage, FromGuest, RunTurn, ToGuest } from "../protocol/guest.ts";
 import { DEFAULT_LIMITS, type Limits } from "../protocol/limits.ts";
 import { Bundle } from "./bundle.ts";
@@ -16,7 +17,7 @@ import { startWatchdog } from "./watchdog.ts";
 /** Serves one agent version's turns, for any number of sessions, as its node directs. */
 export class Runtime {
   readonly #send: (message: FromGuest) => void;
-  readonly #turns = new Map<number, Turn>();
+  readonly #turns = new BusyMap<number, Turn>();
   readonly #memories = new Map<Address, Memory>();
   readonly #link: NodeLink;
   #shared: Shared;

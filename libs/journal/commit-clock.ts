@@ -7,7 +7,7 @@ interface Committer {
 
 /** Times the commits of all a process's sessions, so that they leave together. */
 export class CommitClock {
-  readonly #urgent = new Set<Committer>();
+  #urgent = new Set<Committer>();
   readonly #lingering = new Set<Committer>();
   /** Those that have lingered through one tick already. */
   #overdue = new Set<Committer>();
@@ -21,7 +21,7 @@ export class CommitClock {
     }
     this.#lingering.delete(session);
     this.#overdue.delete(session);
-    if (this.#urgent.size === 0) setImmediate(() => this.#commitAll(this.#urgent));
+    if (this.#urgent.size === 0) setImmediate(() => this.#commitUrgent());
     this.#urgent.add(session);
   }
 
@@ -30,12 +30,12 @@ export class CommitClock {
     this.#overdue = new Set(this.#lingering);
     this.#lingering.clear();
     this.#timer = this.#overdue.size > 0 ? setTimeout(() => this.#tick(), LINGER_MS) : undefined;
-    this.#commitAll(due);
+    for (const session of due) session.commit();
   }
 
-  #commitAll(sessions: Set<Committer>): void {
-    const due = [...sessions];
-    sessions.clear();
+  #commitUrgent(): void {
+    const due = this.#urgent;
+    this.#urgent = new Set();
     for (const session of due) session.commit();
   }
 }

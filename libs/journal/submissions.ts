@@ -1,6 +1,7 @@
 import type { Bus } from "../bus/bus.ts";
 import { publishFailureOf } from "../bus/stream-writer.ts";
 import { type Address, partitionOf } from "../protocol/address.ts";
+import { BusyMap } from "../protocol/busy-map.ts";
 import { encode } from "../protocol/codec.ts";
 import { DormouseError, errorOf } from "../protocol/errors.ts";
 import { type GatewayTask, type Handover, isRefusal, type Notice, type Receipt } from "../protocol/fleet.ts";
@@ -52,7 +53,7 @@ export class Submissions {
   readonly #bus: Bus;
   readonly #acks: string;
   readonly #ownerOf: (partition: number) => string | undefined;
-  readonly #tickets = new Map<number, Ticket>();
+  readonly #tickets = new BusyMap<number, Ticket>();
   #lastTicket = 0;
 
   constructor(bus: Bus) {

@@ -1,4 +1,5 @@
 import type { Address } from "../protocol/address.ts";
+import { BusyMap } from "../protocol/busy-map.ts";
 import type { Dispatch, DispatchAnswer, Task, Verdict } from "../protocol/fleet.ts";
 import { inlineSizeOf, isBlob } from "../protocol/payload.ts";
 import type { Liveness } from "./liveness.ts";
@@ -45,7 +46,7 @@ export interface DispatcherOptions {
 /** One partition's tasks under one lease: `(dispatcher, event) → commands`. One dispatch is in flight per session. */
 export class Dispatcher<Item extends Queued> {
   readonly #options: DispatcherOptions;
-  readonly #lines = new Map<Address, Line<Item>>();
+  readonly #lines = new BusyMap<Address, Line<Item>>();
   readonly #unanswered = new Set<Line<Item>>();
   readonly #away = new Map<Address, string>();
   #lastId = 0;

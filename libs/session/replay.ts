@@ -124,7 +124,10 @@ export class Replay {
   }
 }
 
-export function listIn<Key, Item>(lists: Map<Key, Item[]>, key: Key): Item[] {
+export function listIn<Key, Item>(
+  lists: { get(key: Key): Item[] | undefined; set(key: Key, list: Item[]): unknown },
+  key: Key,
+): Item[] {
   let list = lists.get(key);
   if (!list) {
     list = [];

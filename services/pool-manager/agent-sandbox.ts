@@ -1,6 +1,7 @@
 import type { EgressRules } from "../../libs/egress/rules.ts";
 import { Sockets } from "../../libs/egress/sockets.ts";
 import type { Address } from "../../libs/protocol/address.ts";
+import { BusyMap } from "../../libs/protocol/busy-map.ts";
 import {
   type HttpRequest,
   isControlMessage,
@@ -28,7 +29,7 @@ export class AgentSandbox {
   readonly link: GuestLink;
   readonly #blockedTimeMs: number;
   readonly #cacheBytes: number;
-  readonly #turns = new Map<number, Occupant>();
+  readonly #turns = new BusyMap<number, Occupant>();
   #lastTurn = 0;
   /** Least recently used first. A session is not in here while its turn runs. */
   readonly #cached = new Map<Address, number>();

@@ -4,6 +4,7 @@ import { isUnavailable } from "../../libs/bus/retry.ts";
 import type { StreamWriter } from "../../libs/bus/stream-writer.ts";
 import { endOf, unpackEntry } from "../../libs/journal/packing.ts";
 import { type Address, partitionOf } from "../../libs/protocol/address.ts";
+import { BusyMap } from "../../libs/protocol/busy-map.ts";
 import { messageOf } from "../../libs/protocol/errors.ts";
 import type { Payload } from "../../libs/protocol/payload.ts";
 import type { Entry, Posted } from "../../libs/protocol/records.ts";
@@ -13,6 +14,7 @@ import { hasOnlyAwaitedResults, leavesByOutbox, outboxMessageOf } from "./outbox
 import type { Scripts } from "./scripts.ts";
 
 const TICK_MS = 100;
+const TICKS_PER_CLEAR = 3;
 const TICKS_PER_SWEEP = 10;
 /** Longer than the wait for an acknowledgement, so that a sweep takes only what its first publisher gave up on. */
 const LEFT_BEHIND_MS = 3000;
@@ -35,7 +37,7 @@ export class Outbox {
   readonly #hasAudience: () => Promise<boolean>;
   #watched = false;
   /** Results that their callers already have, for the tick that it takes to learn whether anybody else wants them. */
-  readonly #undecided = new Map<Address, Entry[]>();
+  readonly #undecided = new BusyMap<Address, Entry[]>();
   #published = new Map<number, string[]>();
   #stopped = false;
   readonly #running: Promise<void>;
@@ -133,7 +135,7 @@ export class Outbox {
     for (let tick = 0; !this.#stopped; tick++) {
       await sleep(TICK_MS);
       if (this.#undecided.size > 0 || (this.#watched && tick % TICKS_PER_SWEEP === 0)) await this.#decide();
-      await this.#clear().catch(this.#complain);
+      if (tick % TICKS_PER_CLEAR === 0 || this.#stopped) await this.#clear().catch(this.#complain);
       if (tick % TICKS_PER_SWEEP !== 0 || sweeping) continue;
       sweeping = this.#sweep()
         .catch(this.#complain)
