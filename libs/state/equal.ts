@@ -1,6 +1,6 @@
 import { type Bytes, bufferOf, bytesTypeOf, type Fields, isPlain, itemsOf, kindOf } from "./kinds.ts";
 
-const { hasOwnProperty } = Object.prototype;
+const isOwn = Object.prototype.hasOwnProperty;
 
 /** Whether `live` would be stored exactly as `stored` was, order included. `live` may be anything, even a cycle. */
 export function equal(stored: unknown, live: unknown): boolean {
@@ -28,7 +28,7 @@ function equalFields(stored: Fields, live: Fields): boolean {
   const keys = Object.keys(stored);
   let index = 0;
   for (const key in live) {
-    if (!hasOwnProperty.call(live, key)) continue;
+    if (!isOwn.call(live, key)) continue;
     if (key !== keys[index++]) return false;
     const field = stored[key];
     if (typeof field === "string" ? field !== live[key] : !equal(field, live[key])) return false;

@@ -40,6 +40,7 @@ export class Partition {
   readonly #intake: Intake;
   readonly #feed: TaskFeed;
   #handovers = 0;
+  #lastNode: { id: string; api: NodeApi } | undefined;
   #retry: NodeJS.Timeout | undefined;
   #recovering = false;
   #stopped = false;
@@ -118,8 +119,15 @@ export class Partition {
     this.#shared.settlement.settle(delivery, verdict, waits);
   }
 
+  /** Kept for the last node only, which is all that a small fleet needs and cannot grow. */
+  #apiOf(node: string): NodeApi {
+    if (this.#lastNode?.id !== node)
+      this.#lastNode = { id: node, api: this.#shared.calls.to<NodeApi>(subjects.node(node), "node") };
+    return this.#lastNode.api;
+  }
+
   #send(node: string | undefined, dispatch: Dispatch): void {
-    const { calls, store } = this.#shared;
+    const { store } = this.#shared;
     const answered = (answer: DispatchAnswer): void => {
       this.#handle({ type: "answer", dispatch, answer }, node !== undefined);
       if ("verdicts" in answer) return;
@@ -128,7 +136,7 @@ export class Partition {
         this.#handle({ type: "tick" });
       }, RETRY_MS);
     };
-    const callee = node === undefined ? store : calls.to<NodeApi>(subjects.node(node), "node");
+    const callee = node === undefined ? store : this.#apiOf(node);
     callee.dispatch(dispatch).then(answered, () => answered({ retry: true }));
   }
 }

@@ -8,9 +8,9 @@ import type { Scripts } from "./scripts.ts";
 const POLL_MS = 1000;
 const MERGES_PER_VISIT = 32;
 /** The share of its time past which the event loop counts as busy with commits and reads. */
-const BUSY = 0.2;
+const BUSY = 0.1;
 /** A busy state-store still merges for about one part in this many of the time, so that Redis does not fill up. */
-const MOST_RESTS = 20;
+const MOST_RESTS = 50;
 const LONGEST_REST_MS = 100;
 
 /** Merges sessions' loose entries into segments, one at a time, giving way to other work. */

@@ -12,7 +12,7 @@ local function apply(c)
   if c.prefix ~= prefix then enterPartition(c.prefix) end
   local address = c.address
   local key = metaKey(address)
-  local meta = redis.call('HMGET', key, 'epoch', 'node', 'attempt', 'holder', 'head', 'loose')
+  local meta = redis.call('HMGET', key, 'epoch', 'node', 'attempt', 'holder', 'head', 'loose', 'unfinished', 'busy')
   local head, loose = tonumber(meta[5]) or 0, tonumber(meta[6]) or 0
   -- The epoch alone is not enough: a promoted replica can hand one out twice.
   if tonumber(meta[1]) ~= c.epoch or meta[2] ~= c.node or tonumber(meta[3]) ~= c.attempt then return 0 end
@@ -55,8 +55,10 @@ local function apply(c)
     redis.call('ZADD', timersKey, c.wakeAt, address)
   end
   if c.release then releaseLock(address, c.node, c.busy) end
-  redis.call('HSET', key, 'head', position, 'unfinished', c.unfinished, 'busy', c.busy and '1' or '0',
-    'newest', c.newest, 'updated', now, 'loose', loose)
+  -- A short turn begins and ends in one commit, and leaves these as they were.
+  local busy = c.busy and '1' or '0'
+  if tonumber(meta[7]) ~= c.unfinished or meta[8] ~= busy then redis.call('HSET', key, 'unfinished', c.unfinished, 'busy', busy) end
+  redis.call('HSET', key, 'head', position, 'newest', c.newest, 'updated', now, 'loose', loose)
   return 1
 end
 
