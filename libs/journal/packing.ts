@@ -8,6 +8,7 @@ import { DormouseError } from "../protocol/errors.ts";
 import { isBlob } from "../protocol/payload.ts";
 import { type Entry, isTaskRecord, payloadOf, type Snapshot, type TaskRecord } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
+import { abridge, restore } from "./abridge.ts";
 
 /** The first byte. A segment is a run of entries, which only the state-store makes and reads. */
 export const FORMS = { plain: 1, lz4: 2, brotli: 3, segment: 4 };
@@ -24,7 +25,7 @@ function withForm(form: number, body: Uint8Array): Buffer {
 }
 
 export function pack(value: Entry | Snapshot): Uint8Array {
-  const plain = encode(value) as Buffer;
+  const plain = encode("records" in value ? abridge(value) : value) as Buffer;
   const from = "records" in value ? COMPRESS_FROM_BYTES.entry : COMPRESS_FROM_BYTES.snapshot;
   const compressed = plain.length >= from ? compressSync(plain) : plain;
   return compressed.length < plain.length ? withForm(FORMS.lz4, compressed) : withForm(FORMS.plain, plain);
@@ -51,7 +52,7 @@ export const uncompressed = (packed: Uint8Array): Uint8Array =>
 
 const unpack = <Value>(packed: Uint8Array): Value => decode(bodyOf(packed));
 
-export const unpackEntry = unpack<Entry>;
+export const unpackEntry = (packed: Uint8Array): Entry => restore(unpack<Entry>(packed));
 export const unpackSnapshot = unpack<Snapshot>;
 
 export const endOf = ({ after, records }: Entry): number => after + records.length;
