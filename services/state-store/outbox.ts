@@ -117,6 +117,8 @@ export class Outbox {
   async stop(): Promise<void> {
     this.#stopped = true;
     await this.#running;
+    if (this.#undecided.size > 0) await this.#decide();
+    await this.#clear().catch(this.#complain);
   }
 
   #post(id: string, address: Address, record: Posted<Payload>): Promise<void> {
@@ -135,7 +137,7 @@ export class Outbox {
     for (let tick = 0; !this.#stopped; tick++) {
       await sleep(TICK_MS);
       if (this.#undecided.size > 0 || (this.#watched && tick % TICKS_PER_SWEEP === 0)) await this.#decide();
-      if (tick % TICKS_PER_CLEAR === 0 || this.#stopped) await this.#clear().catch(this.#complain);
+      if (tick % TICKS_PER_CLEAR === 0) await this.#clear().catch(this.#complain);
       if (tick % TICKS_PER_SWEEP !== 0 || sweeping) continue;
       sweeping = this.#sweep()
         .catch(this.#complain)

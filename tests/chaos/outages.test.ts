@@ -125,6 +125,8 @@ test("streams that cannot be made again when NATS comes back are made once they 
     store.kill("SIGCONT");
     await until(() => ledger.logs.some(({ message }) => message.includes("cannot set up the stream")));
     await streams.delete("IN_THE_WAY");
+    // A task proves nothing here: its first attempt needs no stream.
+    await eventually(async () => (await streams.names().next()).sort()).toEqual(Object.values(STREAMS).sort());
   });
   expect(await ledger.session("late-streams").api.run({ name: "served" })).toBe(1);
 });
