@@ -10,7 +10,7 @@ const READY_TIMEOUT_MS = 120_000;
 // Always the built command, also when this file runs from its source.
 const MANIFEST = createRequire(import.meta.url).resolve("dormouse-agents/package.json");
 const COMMAND = join(dirname(MANIFEST), "dist/libs/cli/main.js");
-/** V8 starts with a heap so small that a busy service spends a tenth of its time collecting it. */
+/** V8 starts with a heap so small that a busy service is forever collecting it. */
 const HEAP_FLAGS = ["--min-semi-space-size=16", "--initial-old-space-size=128"];
 
 /** One process of one service. */

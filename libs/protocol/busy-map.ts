@@ -3,7 +3,7 @@ const MIN_SETS_PER_RENEWAL = 256;
 /**
  * A Map for short-lived entries. When V8 rebuilds a Map's table, the old table keeps its entries and points to the new
  * one. So once one table is in the old generation, every later entry outlives young collections, with all that it
- * refers to, and a busy process spends a tenth of its time copying garbage. Starting a new Map now and then cuts the chain.
+ * refers to, and a busy process keeps copying garbage. Starting a new Map now and then cuts the chain.
  */
 export class BusyMap<Key, Value> {
   #map = new Map<Key, Value>();

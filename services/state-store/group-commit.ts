@@ -20,7 +20,7 @@ interface Batch {
 
 /**
  * Commits in rounds: all that arrived during the last go as one fenced script, and share one fsync. A script for each
- * partition, which Redis Cluster would need, costs a tenth of a short turn's CPU.
+ * partition, which Redis Cluster would need, would mostly carry one commit, and costs more than that does.
  */
 export class GroupCommit {
   readonly #scripts: Scripts;

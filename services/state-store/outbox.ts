@@ -60,7 +60,7 @@ export class Outbox {
   /** Takes an entry that has just been committed. */
   take(address: Address, entry: Entry): void {
     if (!entry.records.some(leavesByOutbox)) return;
-    // Storing a result costs a sixth of a short turn, which is wasted if its caller has it and the stream has no reader.
+    // Storing a result costs nearly a tenth of a short turn, which is wasted if its caller has it and the stream has no reader.
     if (!this.#watched && hasOnlyAwaitedResults(entry)) {
       listIn(this.#undecided, address).push(entry);
       return;
