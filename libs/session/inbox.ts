@@ -1,16 +1,13 @@
 import type { TaskError } from "../protocol/api.ts";
 import type { Refusal } from "../protocol/errors.ts";
 import type { Task, Verdict } from "../protocol/fleet.ts";
-import { type Limits, overLimit } from "../protocol/limits.ts";
+import { overLimit } from "../protocol/limits.ts";
 import type { Purpose } from "../protocol/records.ts";
 import type { FoundTask } from "../protocol/store.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
-import type { Calls } from "./calls.ts";
-import type { Gate } from "./gate.ts";
-import type { Emit } from "./messages.ts";
-import { CYCLE_ERROR, identityOf, type LiveTask, statusOf, type Tasks } from "./tasks.ts";
+import { CYCLE_ERROR, identityOf, type LiveTask, statusOf } from "./tasks.ts";
+import type { TurnOptions } from "./turn.ts";
 import { NEXT_TASK } from "./wait-fold.ts";
-import type { Waits } from "./waits.ts";
 
 export const STORE_FULL: Refusal = {
   code: "store_full",
@@ -44,13 +41,7 @@ export const isKeyed = ({ purpose = PLAIN_TASK }: Task): boolean =>
 /** Whether the message is of any use to a session that does not exist. */
 export const makesSession = ({ purpose }: Task): boolean => purpose?.kind !== "answer" && purpose?.kind !== "probe";
 
-export interface InboxOptions {
-  gate: Gate;
-  tasks: Tasks;
-  waits: Waits;
-  calls: Calls;
-  limits: Limits;
-  emit: Emit;
+export interface InboxOptions extends TurnOptions {
   cancel(key: TaskKey, error: TaskError): void;
 }
 

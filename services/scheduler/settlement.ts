@@ -3,6 +3,7 @@ import type { Logger } from "pino";
 import type { Bus } from "../../libs/bus/bus.ts";
 import { StreamWriter } from "../../libs/bus/stream-writer.ts";
 import { encodePublic } from "../../libs/journal/public-message.ts";
+import { tenantOf } from "../../libs/protocol/address.ts";
 import type { Refusal } from "../../libs/protocol/errors.ts";
 import { isRefusal, type Notice, type Verdict } from "../../libs/protocol/fleet.ts";
 import { publicSubjects, subjects } from "../../libs/protocol/subjects.ts";
@@ -64,7 +65,6 @@ export class Settlement {
   }
 
   #sendReceipt({ address, sender }: Delivery, data: Uint8Array): void {
-    if (sender.receipt)
-      this.#bus.publish(publicSubjects.receipts(address.slice(0, address.indexOf(".")), sender.receipt), data);
+    if (sender.receipt) this.#bus.publish(publicSubjects.receipts(tenantOf(address), sender.receipt), data);
   }
 }
