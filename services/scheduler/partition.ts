@@ -69,9 +69,9 @@ export class Partition {
     this.#feed = new TaskFeed({ bus, log, partition, lease, onMessage: (message) => intake.take(message), onReset });
   }
 
-  /** Gives whether there was room for it. */
+  /** Gives whether it was taken. It is not when there is no room, or it would overtake tasks that wait in the stream. */
   offer(handover: Handover): boolean {
-    if (this.#handovers >= MAX_HANDOVERS) return false;
+    if (this.#handovers >= MAX_HANDOVERS || !this.#feed.caughtUp) return false;
     this.#handovers++;
     this.#intake.takeHandover(handover);
     return true;

@@ -28,6 +28,8 @@ export interface FeedOptions {
  * so at any sign of loss the consumer is made anew: on a work queue, a new one starts at the oldest message left.
  */
 export class TaskFeed {
+  /** As far as is known, the stream holds nothing that has not been passed on. */
+  caughtUp = false;
   readonly #options: FeedOptions;
   #stopped = false;
   #restart: () => void = () => {};
@@ -67,6 +69,7 @@ export class TaskFeed {
           log.warn({ partition, reason: messageOf(error) }, "cannot read the partition");
       }
       current = false;
+      this.caughtUp = false;
       messages?.stop();
       if (messages) onReset();
       else await sleep(RETRY_MS);
@@ -91,6 +94,7 @@ export class TaskFeed {
       max_ack_pending: MAX_UNACKNOWLEDGED,
       mem_storage: true,
     });
+    this.caughtUp = info.num_pending === 0;
     let expected = 1;
     const restart = this.#restart;
     const consumer = manager.jetstream().consumers.getConsumerFromInfo(info);
@@ -100,7 +104,8 @@ export class TaskFeed {
       abort_on_missing_resource: true,
       callback: (message) => {
         if (!isCurrent()) return;
-        const { deliverySequence, redelivered } = message.info;
+        const { deliverySequence, redelivered, pending } = message.info;
+        this.caughtUp = pending === 0;
         if (redelivered || deliverySequence !== expected++) restart();
         else onMessage(message);
       },
