@@ -19,6 +19,10 @@ export const DEFAULT_LIMITS = {
   /** All that one turn adds to the journal; its node keeps as much in memory to replay it. */
   turnBytes: 256 * MiB,
   bundleBytes: 64 * MiB,
+  /** Files, folders and links in one workspace. */
+  workspaceFiles: 200_000,
+  /** What is kept of one stream of a command's output. */
+  artifactBytes: 64 * MiB,
 };
 
 export type Limits = typeof DEFAULT_LIMITS;

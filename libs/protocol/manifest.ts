@@ -21,6 +21,35 @@ export interface DeclaredSecret {
   injection?: Injection;
 }
 
+export const DRIVERS = ["bubblewrap", "docker", "gvisor"] as const;
+export type DriverName = (typeof DRIVERS)[number];
+
+/** What an agent asks of one kind of sandbox. Whatever it leaves out is the node's setting. */
+export interface SandboxChoice {
+  driver?: DriverName;
+  image?: string;
+  /** By their names in the setting `mounts`. */
+  mounts?: string[];
+  gpus?: number | "all";
+}
+
+/** The node adds this secret to git's requests for repositories under `url`. */
+export interface GitCredential {
+  url: string;
+  username: string;
+  secret: string;
+}
+
+export interface CodeSandboxChoice extends SandboxChoice {
+  egress: string[];
+  git: GitCredential[];
+  /** Patterns of paths that are not stored. */
+  exclude: string[];
+  env: Record<string, string>;
+  /** Each can only lower the node's. */
+  limits: { memoryBytes?: number; cpus?: number; processes?: number; diskBytes?: number; commandTimeMs?: number };
+}
+
 /** What the fleet knows of an agent's version without running its code. */
 export interface Manifest {
   name: string;
@@ -40,6 +69,10 @@ export interface Manifest {
   idleTimeoutMs: number;
   turnTimeMs: number;
   blockedTimeMs: number;
+  /** Each session has an agent sandbox of its own. */
+  isolation?: "session";
+  agentSandbox?: SandboxChoice;
+  codeSandbox?: CodeSandboxChoice;
 }
 
 export interface AgentVersion {

@@ -6,6 +6,7 @@ import type { Cron } from "./cron.ts";
 import type { Usage } from "./models.ts";
 import type { Payload } from "./payload.ts";
 import type { TaskKey } from "./task-key.ts";
+import type { Parcel } from "./workspace.ts";
 
 /** Enough to answer for a task from any one of its records. */
 export interface TaskIdentity {
@@ -26,7 +27,10 @@ export interface CallSite {
 
 /** What a message to a session is for. For `cancel`, `answer` and `probe`, its key is that of the task it is about. */
 export type Purpose =
-  | { kind: "task"; busy?: BusyPolicy; caller?: CallSite }
+  /** In a `posted` record, `files` lie among the sender's packs: the courier copies them. */
+  | { kind: "task"; busy?: BusyPolicy; caller?: CallSite; files?: Parcel }
+  /** A task that needs no turn: it ends once its files are in the workspace. */
+  | { kind: "upload"; files: Parcel }
   | { kind: "signal"; name: string; sender: string }
   /** `caller` is answered if the cancel overtakes its call. `cycle` names the agents that wait for each other. */
   | { kind: "cancel"; caller?: CallSite; cycle?: string }
@@ -41,6 +45,9 @@ export interface Accepted extends TaskIdentity {
   caller?: CallSite;
   /** The schedule that made the task, and its next run if it has one. */
   schedule?: { name: string; next?: number };
+  /** Put into the workspace when the task's turn comes. */
+  files?: Parcel;
+  upload?: true;
 }
 
 /** The turn has nothing to do but wait. `ranMs` is its running time so far. */
@@ -110,7 +117,7 @@ export type Ask =
   | { kind: "signal"; name: string; until?: number }
   | { kind: "receive"; until?: number }
   /** A call is answered with the task's output, and a send with its ids once it is accepted. */
-  | { kind: "call" | "send"; agent: string; session?: string; busy?: BusyPolicy }
+  | { kind: "call" | "send"; agent: string; session?: string; busy?: BusyPolicy; files?: Parcel }
   /** Answered once it is durable itself: the intent of a step that reaches the world without the journal. */
   | { kind: "sync" };
 
@@ -183,6 +190,25 @@ export interface Took {
   effect: number;
 }
 
+/** A `WorkspaceChange`. It is kept or lost together with the end of the effect that made it. */
+export interface Filed<Data = Uint8Array> {
+  type: "filed";
+  /** It was read from the sandbox, so it may hold part of the work of any command but this one. 0 is none. */
+  collectedFor?: number;
+  data: Data;
+}
+
+/** A code sandbox has asked for a connection. An allowed one is made only once this is durable. */
+export interface Egressed {
+  type: "egressed";
+  /** `CONNECT` for a tunnel. */
+  method: string;
+  /** `host:port` for a tunnel, and otherwise a URL without its query. */
+  target: string;
+  /** Why it was refused. */
+  refusal?: string;
+}
+
 export type HibernationReason = "idle" | "agent" | "request" | "capacity" | "drain" | "waiting";
 
 export type JournalRecord<Data = Uint8Array> =
@@ -197,6 +223,8 @@ export type JournalRecord<Data = Uint8Array> =
   | { type: "interrupted"; error: TaskError }
   | Signalled<Data>
   | Posted<Data>
+  | Filed<Data>
+  | Egressed
   | { type: "spent"; usage: Usage }
   /** A schedule's run made no task. Without `next` the schedule is over. */
   | { type: "rescheduled"; name: string; next?: number }
@@ -230,6 +258,8 @@ export interface Snapshot {
   signals: Signalled[];
   schedules: Schedule[];
   tokens: number;
+  /** A `WorkspaceChange`, then those after it. */
+  workspace?: Uint8Array[];
 }
 
 const TASK_RECORDS = new Set<string>(["accepted", "started", "paused", "resumed", "ended", "signalled"]);

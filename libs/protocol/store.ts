@@ -6,6 +6,7 @@ import type { AgentVersion } from "./manifest.ts";
 import type { BlobRef, Payload } from "./payload.ts";
 import type { TaskRecord } from "./records.ts";
 import type { TaskKey } from "./task-key.ts";
+import type { PackStore } from "./workspace.ts";
 
 export interface LockRequest {
   address: Address;
@@ -145,7 +146,7 @@ export interface SecretStore {
   readSecrets(request: { tenant: string; names: string[] }): Promise<Secret[]>;
 }
 
-export interface StoreApi extends JournalStore, BlobStore, SecretStore {
+export interface StoreApi extends JournalStore, BlobStore, PackStore, SecretStore {
   fleet(request: object): Promise<{ partitions: number }>;
   /** Journals tasks while there is no node to do it. */
   dispatch(dispatch: Dispatch): Promise<DispatchAnswer>;

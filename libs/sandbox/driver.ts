@@ -1,18 +1,37 @@
 import type { Duplex } from "node:stream";
+import type { DriverName } from "../protocol/manifest.ts";
 
 export interface SandboxLimits {
   memoryBytes: number;
   cpus: number;
   /** Processes and threads. */
   processes: number;
-  /** The size of `/tmp`, the only place that can be written. */
+  /** The size of `/tmp`, and of a code sandbox's workspace: the only places that can be written. */
   diskBytes: number;
 }
 
+/** A folder or file of the host, read-only. */
+export interface Mount {
+  source: string;
+  target: string;
+}
+
 export interface SandboxSpec {
-  /** A self-contained CommonJS file on the host. Node runs it inside, with the channel as descriptor 3. */
+  /** An agent sandbox has Node alone. A code sandbox has a shell, other programs, loopback and a workspace too. */
+  kind: "agent" | "code";
+  /** A self-contained CommonJS file on the host. Node runs it inside, where `openChannel` gives its end of the channel. */
   script: string;
   limits: SandboxLimits;
+  /** Left out for the driver's default. */
+  image?: string;
+  mounts?: Mount[];
+  gpus?: number | "all";
+}
+
+/** How often a limit has been hit while the sandbox lived on. */
+export interface LimitHits {
+  memory: number;
+  processes: number;
 }
 
 export interface SandboxExit {
@@ -32,12 +51,20 @@ export interface Sandbox {
   readonly channel: Duplex;
   /** Resolves once every process is gone and all that the sandbox held is released. Never rejects. */
   readonly exited: Promise<SandboxExit>;
+  /** Stops every process until `resume`. A paused sandbox can be destroyed. */
+  pause(): Promise<void>;
+  resume(): Promise<void>;
+  /** Counts that only rise. Those that the driver cannot know stay 0. */
+  limitHits(): Promise<LimitHits>;
   destroy(): void;
 }
 
 export interface SandboxDriver {
-  readonly name: string;
+  readonly name: DriverName;
   /** Rejects, naming the cause and the fix, if this machine cannot run the driver. Removes orphans of dead nodes. */
   prepare(): Promise<void>;
-  start(spec: SandboxSpec): Promise<Sandbox>;
+  /** Fetches the image if it is missing, once however many ask. Rejects, naming the cause, if it cannot be had. */
+  ensureImage(image: string | undefined): Promise<void>;
+  /** An abort removes whatever has been made so far. */
+  start(spec: SandboxSpec, signal?: AbortSignal): Promise<Sandbox>;
 }

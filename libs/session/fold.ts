@@ -6,6 +6,7 @@ import { RecentRequests } from "./recent-requests.ts";
 import { Signals } from "./signals.ts";
 import { TurnFold } from "./turn-fold.ts";
 import { weightOf } from "./weight.ts";
+import { WorkspaceFold } from "./workspace-fold.ts";
 
 /** Below this, reading the records costs less than writing a snapshot. */
 const SNAPSHOT_FLOOR_BYTES = 32 * 1024;
@@ -31,6 +32,7 @@ export class Fold {
   scheduleBytes = 0;
   /** Used by all its model calls. */
   tokens: number;
+  #workspace: WorkspaceFold | undefined;
   #state: Uint8Array[] = [];
   #stateBytes = 0;
   #bytesSinceSnapshot = 0;
@@ -43,6 +45,7 @@ export class Fold {
     for (const signal of snapshot.signals) this.signals.add(signal);
     for (const schedule of snapshot.schedules) this.#setSchedule(schedule);
     this.tokens = snapshot.tokens;
+    if (snapshot.workspace) this.#workspace = new WorkspaceFold(snapshot.workspace);
   }
 
   /** A session with no records yet, whose first will follow `position`. */
@@ -59,6 +62,11 @@ export class Fold {
 
   get stateBytes(): number {
     return this.#stateBytes;
+  }
+
+  get workspace(): WorkspaceFold {
+    this.#workspace ??= new WorkspaceFold([]);
+    return this.#workspace;
   }
 
   /** All that the session holds for turns to come, wherever it is stored. */
@@ -108,6 +116,10 @@ export class Fold {
         this.tokens += record.usage.input + record.usage.output;
         this.turn?.apply(this.position, record);
         break;
+      case "filed":
+        this.workspace.add(record.data);
+        this.turn?.apply(this.position, record);
+        break;
       case "requested":
         this.requests.apply(record);
         this.turn?.apply(this.position, record);
@@ -138,7 +150,8 @@ export class Fold {
   takeSnapshotIfDue(): Snapshot | undefined {
     if (this.#bytesSinceSnapshot < SNAPSHOT_FLOOR_BYTES) return undefined;
     const held = this.inboxBytes + this.requests.bytes + this.signals.bytes + this.scheduleBytes;
-    if (this.turn || this.#bytesSinceSnapshot < this.#stateBytes + held) return undefined;
+    const remembered = this.#stateBytes + (this.#workspace?.bytes ?? 0);
+    if (this.turn || this.#bytesSinceSnapshot < remembered + held) return undefined;
     this.#bytesSinceSnapshot = 0;
     return {
       position: this.position,
@@ -148,6 +161,7 @@ export class Fold {
       signals: this.signals.list,
       schedules: [...this.schedules.values()],
       tokens: this.tokens,
+      workspace: this.#workspace?.compacted(),
     };
   }
 
