@@ -9,6 +9,7 @@ import type { Limits } from "../protocol/limits.ts";
 import type { Manifest } from "../protocol/manifest.ts";
 import { parse } from "../protocol/schema-issues.ts";
 import { busyPolicy, duration, label } from "../protocol/schemas.ts";
+import { agentSandbox, codeSandbox } from "./declared-sandboxes.ts";
 import { declaredSecrets } from "./declared-secrets.ts";
 
 /** A page of agents must fit one message. */
@@ -51,6 +52,9 @@ const definition = z.strictObject({
       sessionTokens: tokens,
     })
     .prefault({}),
+  isolation: z.enum(["shared", "session"]).default("shared"),
+  agentSandbox: agentSandbox.optional(),
+  codeSandbox: codeSandbox.optional(),
   serialize: aFunction.optional(),
   deserialize: aFunction.optional(),
   onTask: aFunction,
@@ -84,5 +88,11 @@ export function manifestOf(json: string, fleetLimits: Limits): Manifest {
   );
   const { taskTokens, sessionTokens } = limits;
   const reach = { egress, idempotent, connect, telemetry, secrets };
-  return { name, description, skills, ...reach, calls, crons, busy, taskTokens, sessionTokens, ...times };
+  const sandboxes = {
+    isolation: checked.isolation === "session" ? checked.isolation : undefined,
+    agentSandbox: checked.agentSandbox,
+    codeSandbox: checked.codeSandbox,
+  };
+  const budgets = { taskTokens, sessionTokens };
+  return { name, description, skills, ...reach, calls, crons, busy, ...budgets, ...times, ...sandboxes };
 }

@@ -1,9 +1,17 @@
 import { resolve } from "node:path";
 import { DormouseError } from "../protocol/errors.ts";
 import type { Limits } from "../protocol/limits.ts";
+import type { DriverName } from "../protocol/manifest.ts";
+import type { Mount, SandboxLimits } from "../sandbox/driver.ts";
 import { type ModelSettings, modelSettingsOf } from "./config-models.ts";
 import { SETTINGS, type Values } from "./settings.ts";
 import { readSettings, type Sources, type Written } from "./settings-sources.ts";
+
+interface PoolSettings extends SandboxLimits {
+  driver: DriverName;
+  minIdle: number;
+  maxTotal: number;
+}
 
 export interface Config {
   natsUrl: string;
@@ -33,14 +41,21 @@ export interface Config {
   /** Requests and event streams that one gateway holds open. */
   maxOpenRequests: number;
   node: { maxAwakeSessions: number; maxTurns: number; drainTimeMs: number };
-  sandbox: {
-    memoryBytes: number;
-    cpus: number;
-    processes: number;
-    diskBytes: number;
-    minIdle: number;
-    maxTotal: number;
+  /** Agent sandboxes, and what holds for both kinds. */
+  sandbox: PoolSettings & {
+    /** Those that an agent may pick. */
+    drivers: DriverName[];
+    allowGpus: boolean;
+    maxPoolsPerTenant: number;
+    startTimeMs: number;
+    reapTimeMs: number;
   };
+  codeSandbox: PoolSettings & { commandTimeMs: number };
+  docker: { url?: string; image: string; gvisorRuntime: string };
+  /** An image's name to its unpacked root, for bubblewrap. */
+  rootFolders: Record<string, string>;
+  /** An agent gets only those that it names. */
+  mounts: Record<string, Mount>;
   models: ModelSettings;
   /** In tokens; 0 is no budget. */
   budgets: { taskTokens: number; sessionTokens: number; tenantTokensPerDay: number };
@@ -89,17 +104,26 @@ function tenantsByKey({ apiKey, apiKeys = [] }: Values, written: Written): Confi
   return tenants;
 }
 
+function minIdleOf(group: "sandbox" | "codeSandbox", values: Values, written: Written): number {
+  const { minIdle, maxTotal } = values[group];
+  if (minIdle > maxTotal && written.has(`${group}.minIdle`))
+    throw conflict(written, [`${group}.minIdle`, `${group}.maxTotal`], "disagree: make the first no larger");
+  return Math.min(minIdle, maxTotal);
+}
+
 export function configOf(written: Written, { env = process.env, cwd = process.cwd() }: Sources): Config {
   const values = valuesOf(written);
   const { apiKey: _, ...rest } = values;
-  const { minIdle, maxTotal } = values.sandbox;
-  if (minIdle > maxTotal && written.has("sandbox.minIdle"))
-    throw conflict(written, ["sandbox.minIdle", "sandbox.maxTotal"], "disagree: make the first no larger");
   return {
     ...rest,
     storage: storageOf(values.storage, written, cwd),
     apiKeys: tenantsByKey(values, written),
-    sandbox: { ...values.sandbox, minIdle: Math.min(minIdle, maxTotal) },
+    sandbox: { ...values.sandbox, minIdle: minIdleOf("sandbox", values, written) },
+    codeSandbox: {
+      ...values.codeSandbox,
+      driver: values.codeSandbox.driver ?? values.sandbox.driver,
+      minIdle: minIdleOf("codeSandbox", values, written),
+    },
     models: modelSettingsOf(values.models, env),
   };
 }

@@ -47,8 +47,9 @@ export function readSettingsFile(file: string): FileEntry[] {
       onLiteralValue(value, _offset, _length, line, _column, pathOf) {
         const path = pathOf();
         const source = `${file}:${line + 1}`;
-        const listed = path.length === 2 && path[0] === "apiKeys" && typeof path[1] === "number";
-        const name = listed ? "apiKeys" : path.join(".");
+        const parent = path.slice(0, -1).join(".");
+        const listed = typeof path.at(-1) === "number" && settingNamed(parent)?.kind.listed;
+        const name = listed ? parent : path.join(".");
         if (typeof path[0] !== "string") throw refuse(`${source} must hold one JSON object of settings`);
         // What lies inside a setting may be a secret, so it must not be reported as an unknown name.
         const outer = path.map((_, depth) => settingNamed(path.slice(0, depth).join("."))).find(Boolean);

@@ -13,6 +13,8 @@ export interface Kind<Value> {
   explain?(text: string): string | undefined;
   /** Its text is a JSON object, which the file holds as one. */
   structured?: true;
+  /** Its text is items separated by commas, which the file may hold as a list. */
+  listed?: true;
 }
 
 const UNIT_BYTES: Record<string, number> = {
@@ -75,6 +77,12 @@ export const oneOf = <const Choice extends string>(...choices: Choice[]): Kind<C
   parse: (value) => choices.find((choice) => choice === value.toLowerCase()),
 });
 
+export const flag: Kind<boolean> = {
+  placeholder: "true|false",
+  form: "true or false",
+  parse: (value) => (/^(?:true|false)$/i.test(value) ? value.toLowerCase() === "true" : undefined),
+};
+
 export const url = (...schemes: string[]): Kind<string> => ({
   placeholder: "url",
   form: `a URL that starts with ${schemes.map((scheme) => `${scheme}://`).join(" or ")}, with any password percent-encoded`,
@@ -98,6 +106,7 @@ export const longKey: Kind<string> = {
 
 export const tenantKeys: Kind<{ tenant: string; key: string }[]> = {
   placeholder: "tenant:key,…",
+  listed: true,
   form: `tenant:key pairs separated by commas, where a tenant is ${NAME_RULE}, and a key is ${apiKey.form}`,
   parse(value) {
     const pairs = value.split(",").map((pair) => {

@@ -1,8 +1,8 @@
 /** The forms of `models.providers` and `models.aliases`. */
 
-import { type ParseError, parse } from "jsonc-parser";
 import { NAME, NAME_RULE } from "../protocol/address.ts";
-import { apiKey, type Kind, url } from "./settings-kinds.ts";
+import { apiKey, url } from "./settings-kinds.ts";
+import { isObject, objectOf } from "./settings-objects.ts";
 
 export type Protocol = "openai" | "anthropic";
 
@@ -14,9 +14,6 @@ export interface DeclaredProvider {
   tokensPerMinute?: number;
 }
 
-type Fields = Record<string, unknown>;
-
-const isObject = (value: unknown): value is Fields => !!value && typeof value === "object" && !Array.isArray(value);
 const isVariable = (key: unknown): boolean =>
   isObject(key) && typeof key.env === "string" && /^[A-Za-z_]\w*$/.test(key.env);
 const isKey = (key: unknown): boolean => (typeof key === "string" ? !!apiKey.parse(key) : isVariable(key));
@@ -37,28 +34,6 @@ const PROVIDER_FIELDS: Record<keyof DeclaredProvider, [fits: (value: unknown) =>
   requestsPerMinute: [isRate, "a whole number from 1 up"],
   tokensPerMinute: [isRate, "a whole number from 1 up"],
 };
-
-/** A JSON object whose entries `faultOf` checks. A fault quotes no value. */
-function objectOf<Entry>(
-  example: string,
-  faultOf: (name: string, entry: unknown) => string | undefined,
-): Kind<Record<string, Entry>> {
-  function explain(text: string): string | undefined {
-    const errors: ParseError[] = [];
-    const object = parse(text, errors, { allowTrailingComma: true });
-    if (errors.length > 0 || !isObject(object)) return "it is not a JSON object";
-    return Object.entries(object)
-      .map(([name, entry]) => faultOf(name, entry))
-      .find(Boolean);
-  }
-  return {
-    placeholder: "json",
-    form: `an object such as ${example}`,
-    structured: true,
-    explain,
-    parse: (text) => (explain(text) ? undefined : parse(text)),
-  };
-}
 
 export const providers = objectOf<DeclaredProvider>(
   '{ "openai": { "protocol": "openai", "baseUrl": "https://api.openai.com/v1", "keys": [{ "env": "MY_KEY" }] } }',

@@ -2,10 +2,12 @@
 
 import type { ServiceName } from "../protocol/api.ts";
 import { DEFAULT_LIMITS, type Limits } from "../protocol/limits.ts";
+import { DRIVERS } from "../protocol/manifest.ts";
 import {
   apiKey,
   decimal,
   duration,
+  flag,
   integer,
   type Kind,
   longKey,
@@ -16,6 +18,7 @@ import {
   url,
 } from "./settings-kinds.ts";
 import { aliases, providers } from "./settings-models.ts";
+import { dockerUrl, driver, drivers, image, mounts, rootFolders } from "./settings-sandboxes.ts";
 
 interface Declared<Value> {
   kind: Kind<Value>;
@@ -83,13 +86,36 @@ const TABLE = {
     drainTimeMs: { kind: duration("0s", "24h"), default: "30s" },
   },
   sandbox: {
+    driver: { kind: driver, default: process.platform === "linux" ? "bubblewrap" : "docker" },
+    drivers: { kind: drivers, default: DRIVERS.join() },
+    allowGpus: { kind: flag, default: "false" },
     memoryBytes: { kind: size, default: "1GiB" },
     cpus: { kind: decimal(0.01, 1024), default: "2" },
     processes: { kind: integer(1), default: "128" },
     diskBytes: { kind: size, default: "64MiB" },
-    minIdle: { kind: integer(0), default: "2" },
+    minIdle: { kind: integer(0), default: "3" },
+    maxTotal: { kind: integer(1), default: "20" },
+    maxPoolsPerTenant: { kind: integer(1), default: "4" },
+    startTimeMs: { kind: duration("100ms", "1h"), default: "30s" },
+    reapTimeMs: { kind: duration("100ms", "24h"), default: "5m" },
+  },
+  codeSandbox: {
+    driver: { kind: driver },
+    memoryBytes: { kind: size, default: "4GiB" },
+    cpus: { kind: decimal(0.01, 1024), default: "2" },
+    processes: { kind: integer(1), default: "512" },
+    diskBytes: { kind: size, default: "500MB" },
+    commandTimeMs: { kind: duration("1ms", "24h"), default: "10m" },
+    minIdle: { kind: integer(0), default: "3" },
     maxTotal: { kind: integer(1), default: "20" },
   },
+  docker: {
+    url: { kind: dockerUrl, secret: true, only: ["pool-manager"] },
+    image: { kind: image, default: "dormouse-sandbox" },
+    gvisorRuntime: { kind: text, default: "runsc" },
+  },
+  rootFolders: { kind: rootFolders, default: "{}" },
+  mounts: { kind: mounts, default: "{}" },
   models: {
     providers: { kind: providers, secret: true, only: ["pool-manager"] },
     aliases: { kind: aliases, only: ["pool-manager"] },

@@ -2,6 +2,7 @@ import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { BusyPolicy } from "../protocol/api.ts";
 import type { Duration } from "../protocol/duration.ts";
 import type { Context, CronOptions } from "./context.ts";
+import type { CodeSandboxOptions, SandboxOptions } from "./sandbox-options.ts";
 import type { Granted, SecretUse, StepTools } from "./steps.ts";
 
 export interface AgentLimits {
@@ -58,6 +59,12 @@ export interface AgentDefinition<
   /** Tasks that the agent gets by the clock, by name. */
   cron?: Record<string, AgentCron<NoInfer<SentInput>>>;
   limits?: AgentLimits;
+  /** `"session"` gives each session an agent sandbox of its own. Default: a version's sessions share one. */
+  isolation?: "shared" | "session";
+  /** Where the agent's own code runs. */
+  agentSandbox?: SandboxOptions;
+  /** Where its commands run. Declaring it, even as `{}`, has nodes keep some warm. */
+  codeSandbox?: CodeSandboxOptions;
   /** For a state with class instances: turns it into plain data, and back. */
   serialize?(state: State): unknown;
   // biome-ignore lint/suspicious/noExplicitAny: it takes whatever `serialize` gave, which only its author knows

@@ -2,13 +2,18 @@ import { isDeepStrictEqual } from "node:util";
 import type { HeaderHook } from "../../libs/egress/broker.ts";
 import { Injector } from "../../libs/egress/injection.ts";
 import { Mask } from "../../libs/host/mask.ts";
-import type { AgentVersion } from "../../libs/protocol/manifest.ts";
+import type { AgentVersion, Manifest } from "../../libs/protocol/manifest.ts";
 import { notSet, type Secret, type SecretStore } from "../../libs/protocol/store.ts";
 
 /** For turns that are already running. Each new one reads them itself. */
 const REFRESH_MS = 1000;
 /** A value that was replaced may still be in a turn's hands, or on its way back. */
 const VALUES_MASKED = 4;
+
+/** Git's are read and masked like the others, but are neither granted to steps nor added to the agent's requests. */
+export const secretNamesOf = ({ secrets, codeSandbox }: Manifest): string[] => [
+  ...new Set([...secrets.map(({ name }) => name), ...(codeSandbox?.git ?? []).map(({ secret }) => secret)]),
+];
 
 /** The secrets that an agent's version declares, in this node's memory only. */
 export class AgentSecrets {
@@ -25,15 +30,16 @@ export class AgentSecrets {
   #validAt = 0;
 
   constructor({ tenant, manifest }: AgentVersion, store: SecretStore, onChange: (granted: Secret[]) => void) {
-    this.#read = () => store.readSecrets({ tenant, names: manifest.secrets.map(({ name }) => name) });
+    const names = secretNamesOf(manifest);
+    this.#read = () => store.readSecrets({ tenant, names });
     this.#onChange = onChange;
-    this.#injector = new Injector(manifest.secrets, (name) => this.#named(name));
+    this.#injector = new Injector(manifest.secrets, (name) => this.named(name));
     this.headersFor = this.#injector.headersFor;
     this.#grantedNames = manifest.secrets.filter(({ injection }) => !injection).map(({ name }) => name);
   }
 
   get granted(): Secret[] {
-    return this.#grantedNames.map((name) => this.#named(name));
+    return this.#grantedNames.map((name) => this.named(name));
   }
 
   /**
@@ -67,7 +73,7 @@ export class AgentSecrets {
     if (performance.now() - this.#askedAt >= REFRESH_MS) this.refresh().catch(() => {});
   }
 
-  #named(name: string): Secret {
+  named(name: string): Secret {
     return this.#secrets.find((secret) => secret.name === name) ?? notSet(name);
   }
 }

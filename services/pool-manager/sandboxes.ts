@@ -11,7 +11,8 @@ const GUEST_SCRIPT = fileURLToPath(new URL("../../guest.cjs", import.meta.url));
 
 /** Started sandboxes that have no agent loaded yet. Resolves when the first is ready. */
 export async function openSandboxPool({ sandbox, limits }: Config, log: Logger): Promise<WarmPool<GuestLink>> {
-  const { minIdle, maxTotal, ...sandboxLimits } = sandbox;
+  const { minIdle, maxTotal, memoryBytes, cpus, processes, diskBytes } = sandbox;
+  const sandboxLimits = { memoryBytes, cpus, processes, diskBytes };
   const { path } = await ensureProgram("bwrap", (line) => log.warn(line));
   const driver = new BubblewrapDriver({ bwrapPath: path, log });
   await driver.prepare();

@@ -11,7 +11,7 @@ import type { AgentVersion } from "../../libs/protocol/manifest.ts";
 import type { WarmPool } from "../../libs/sandbox/pool.ts";
 import type { SandboxDeath, TurnRules } from "../../libs/session/messages.ts";
 import { AgentSandbox } from "./agent-sandbox.ts";
-import { AgentSecrets } from "./agent-secrets.ts";
+import { AgentSecrets, secretNamesOf } from "./agent-secrets.ts";
 import type { Death, GuestLink } from "./guest-link.ts";
 
 /** A turn that blocks a shared sandbox stops its neighbours too, so it gets its full time only once it is alone. */
@@ -42,8 +42,8 @@ export class Version {
 
   constructor(agent: AgentVersion, bundle: Bundle, pool: WarmPool<GuestLink>, { config, log, store }: ServiceContext) {
     this.agent = agent;
-    const { egress, telemetry, secrets } = agent.manifest;
-    if (secrets.length > 0) {
+    const { egress, telemetry } = agent.manifest;
+    if (secretNamesOf(agent.manifest).length > 0) {
       this.secrets = new AgentSecrets(agent, store, (granted) => {
         for (const sandbox of this.#sandboxes) sandbox.send({ type: "secrets", granted });
       });

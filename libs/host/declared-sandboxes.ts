@@ -1,0 +1,73 @@
+/** The `agentSandbox` and `codeSandbox` of an agent's definition. Whether a node has what they ask for is checked there. */
+
+import { z } from "zod";
+import { parseEgress } from "../egress/rules.ts";
+import { size } from "../platform/settings-kinds.ts";
+import { BASE_URL_FORM, isBaseUrl } from "../platform/settings-models.ts";
+import { IMAGE, IMAGE_FORM } from "../platform/settings-sandboxes.ts";
+import { NAME, NAME_RULE } from "../protocol/address.ts";
+import { messageOf } from "../protocol/errors.ts";
+import { type CodeSandboxChoice, DRIVERS } from "../protocol/manifest.ts";
+import { duration } from "../protocol/schemas.ts";
+import { MAX_AGENT_SECRETS, SECRET_NAME, SECRET_NAME_RULE } from "../protocol/store.ts";
+
+const MiB = 2 ** 20;
+
+const bytes = (leastMiB: number) =>
+  z
+    .union([z.number(), z.string()])
+    .transform((value) => size.parse(String(value)))
+    .pipe(z.number(`expected ${size.form}`).min(leastMiB * MiB, `expected at least ${leastMiB}MiB`));
+
+const egressEntry = z.string().check(({ value, issues }) => {
+  try {
+    parseEgress([value]);
+  } catch (error) {
+    issues.push({ code: "custom", message: messageOf(error), input: value });
+  }
+});
+
+const gitCredential = z.strictObject({
+  url: z.string().refine((url) => isBaseUrl(url) && !/[?#]/.test(url), `expected ${BASE_URL_FORM}, query or fragment`),
+  secret: z.string().regex(SECRET_NAME, `expected a secret's name: ${SECRET_NAME_RULE}`),
+  username: z
+    .string()
+    .regex(/^[!-9;-~]+$/, "expected printable ASCII without spaces or colons")
+    .default("x-access-token"),
+});
+
+const textWithoutNul = z.string().refine((text) => !text.includes("\0"), "expected no NUL character");
+
+export const agentSandbox = z.strictObject({
+  driver: z.enum(DRIVERS).optional(),
+  image: z.string().regex(IMAGE, `expected ${IMAGE_FORM}`).optional(),
+  mounts: z.array(z.string().regex(NAME, `expected a name in the node's mounts: ${NAME_RULE}`)).optional(),
+  gpus: z.union([z.int().positive(), z.literal("all")], 'expected a number from 1 up, or "all"').optional(),
+});
+
+export const codeSandbox = agentSandbox
+  .extend({
+    egress: z.array(egressEntry).default([]),
+    git: z.array(gitCredential).max(MAX_AGENT_SECRETS).default([]),
+    exclude: z.array(textWithoutNul.min(1)).default([]),
+    env: z
+      .record(z.string(), textWithoutNul)
+      .refine(
+        (env) => Object.keys(env).every((name) => /^[A-Za-z_]\w*$/.test(name)),
+        "a variable's name is a letter or _, then letters, digits and _",
+      )
+      .default({}),
+    limits: z
+      .strictObject({
+        memory: bytes(64).optional(),
+        cpus: z.number().min(0.01).optional(),
+        processes: z.int().min(16).optional(),
+        disk: bytes(1).optional(),
+        commandTime: duration.pipe(z.number().min(1, "expected at least 1ms")).optional(),
+      })
+      .prefault({}),
+  })
+  .transform(({ limits: { memory, cpus, processes, disk, commandTime }, ...rest }): CodeSandboxChoice => {
+    const limits = { memoryBytes: memory, cpus, processes, diskBytes: disk, commandTimeMs: commandTime };
+    return { ...rest, limits };
+  });
