@@ -12,11 +12,13 @@ import { subjects } from "../../libs/protocol/subjects.ts";
 import { audienceOf } from "./audience.ts";
 import { catalogue } from "./catalogue.ts";
 import { Courier } from "./courier.ts";
+import { Eraser } from "./eraser.ts";
 import { fixPartitions } from "./fleet-record.ts";
 import { Merger } from "./merger.ts";
 import { metering } from "./metering.ts";
 import { openStorage } from "./object-storage.ts";
 import { Outbox } from "./outbox.ts";
+import { packStore } from "./pack-store.ts";
 import { servePublicBlobs } from "./public-blobs.ts";
 import { redisBlobs } from "./redis-blobs.ts";
 import { redisJournal } from "./redis-journal.ts";
@@ -34,6 +36,7 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
   const scripts = new Scripts(redis, partitions);
   const isFull = await watchWatermark(redis, config.redisWatermark);
   const blobs = redisBlobs(scripts, isFull);
+  const packs = packStore(scripts, storage);
   const submissions = new Submissions(bus);
   submissions.partitions = partitions;
   const outbox = new Outbox(scripts, new StreamWriter(bus), new Courier(submissions, blobs), audienceOf(bus), log);
@@ -45,11 +48,13 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
     outbox.take(address, entry);
   });
   const merger = new Merger(scripts, log);
+  const eraser = new Eraser(scripts, storage, log);
   const sessionStore: SessionStore = { ...journal, ...blobs };
   const nodeless = new HeldSessions({ holder: bus.id, store: sessionStore, limits, log });
 
   const api: StoreApi = {
     ...sessionStore,
+    ...packs,
     ...catalogue(scripts),
     ...metering(scripts),
     ...secrets(redis, config.secretsKey),
@@ -65,6 +70,7 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
     counts: () => ({ commits, redis_full: Number(isFull()) }),
     async stop() {
       stopBlobs();
+      eraser.stop();
       await server.drain();
       await Promise.all([outbox.stop(), merger.stop()]);
       redis.disconnect();

@@ -14,6 +14,11 @@ if redis.call('HEXISTS', metaKey(address), 'posts') == 1 then
   until cursor == '0'
 end
 
+local origin = originOf(address)
+redis.call('ZADD', erasuresKey, nowMs(), string.format('%s %d first', address, origin))
+-- For packs that are on their way.
+queueLateErasure(address, origin)
+
 for _, id in ipairs(redis.call('SMEMBERS', blobsKey(address))) do redis.call('UNLINK', blobKey(address, id)) end
 redis.call('UNLINK', blobsKey(address), journalKey(address), segmentsKey(address), snapshotKey(address))
 redis.call('ZREM', timersKey, address)

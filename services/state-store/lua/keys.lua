@@ -1,5 +1,5 @@
 -- Comes before every script of the state-store. KEYS[1] is the prefix of one partition's keys.
-local prefix, holdersKey, unplacedKey, timersKey, outboxKey, mergesKey
+local prefix, holdersKey, unplacedKey, timersKey, outboxKey, mergesKey, erasuresKey
 
 -- Hash: epoch, node, attempt (the last lock); holder (while it is held); head, origin, snapshotAt (positions);
 -- unfinished, busy (its unfinished tasks need a node), posts (it has messaged other sessions), newest, created, updated; loose (the bytes in its stream).
@@ -32,6 +32,8 @@ local function enterPartition(itsPrefix)
   outboxKey = prefix .. 'outbox'
   -- Sorted set: sessions with loose entries to merge, by the time from which a state-store may claim them.
   mergesKey = prefix .. 'merges'
+  -- Sorted set: "<address> <origin> <first or late>" for each prefix to remove from object storage, by when it is due.
+  erasuresKey = prefix .. 'erasures'
 end
 enterPartition(KEYS[1])
 
@@ -39,6 +41,8 @@ local READ_BYTES = 256 * 1024
 -- Long enough for the outbox to clear, and to spare a session that is woken again and again.
 local MERGE_DELAY_MS = 2000
 local SNAPSHOT_GRACE_SECONDS = 60
+-- Longer than a transfer may take.
+local LATE_ERASURE_MS = 2 * 3600 * 1000
 
 local function nowMs()
   local time = redis.call('TIME')
@@ -132,6 +136,17 @@ local function readJournal(address, after, atLeastOne, most)
   local segment, position = segmentAfter(address, after)
   if segment and redis.call('ZCOUNT', segmentsKey(address), position + 1, '+inf') > 0 then return {}, segment end
   return readLoose(address, after, atLeastOne, most), segment or false
+end
+
+-- The position at which the session began or will begin, and whether it has a record since.
+local function originOf(address)
+  local meta = redis.call('HMGET', metaKey(address), 'origin', 'head')
+  local origin = tonumber(meta[1]) or 0
+  return origin, (tonumber(meta[2]) or 0) > origin
+end
+
+local function queueLateErasure(address, origin)
+  redis.call('ZADD', erasuresKey, nowMs() + LATE_ERASURE_MS, string.format('%s %d late', address, origin))
 end
 
 local function readImage(address)

@@ -1,0 +1,2 @@
+-- ARGV: an erasure that is done.
+redis.call('ZREM', erasuresKey, ARGV[1])

@@ -1,0 +1,104 @@
+import http from "node:http";
+import https from "node:https";
+import { Client } from "minio";
+import type { Config } from "../../libs/platform/config.ts";
+import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
+import type { ObjectStorage } from "./object-storage.ts";
+
+type Settings = Extract<Config["storage"], { kind: "s3" }>;
+
+/** A connection that owes bytes for this long counts as broken. */
+const SILENCE_MS = 10_000;
+const KEPT_CONNECTIONS = 64;
+/** The most that S3 lists or deletes in one request. */
+const PAGE_KEYS = 1000;
+
+/** The client has no time-out of its own, and leaves the answer to a 503 unread, which would tie up its connection. */
+function transportOver({ request }: typeof http | typeof https): Pick<typeof http, "request"> {
+  const guarded = (options: http.RequestOptions, onResponse: (response: http.IncomingMessage) => void) => {
+    const sent = request({ ...options, timeout: SILENCE_MS }, (response) => {
+      if ((response.statusCode as number) >= 400) setImmediate(() => response.resume());
+      onResponse(response);
+    });
+    return sent.on("timeout", () => sent.destroy(new Error(`no answer for ${SILENCE_MS} ms`)));
+  };
+  return { request: guarded as typeof http.request };
+}
+
+function clientFor({ url, region, accessKey, secretKey }: Settings): Client {
+  const { hostname, port, protocol } = new URL(url);
+  const useSSL = protocol === "https:";
+  const scheme = useSSL ? https : http;
+  return new Client({
+    endPoint: hostname,
+    port: port ? Number(port) : undefined,
+    useSSL,
+    region,
+    accessKey,
+    secretKey,
+    transport: transportOver(scheme),
+    transportAgent: new scheme.Agent({ keepAlive: true, maxFreeSockets: KEPT_CONNECTIONS }),
+    retryOptions: { disableRetry: true },
+  });
+}
+
+/** Makes the bucket if need be, and gives its region. */
+async function prepareBucket(settings: Settings): Promise<string> {
+  const { bucket, region, url } = settings;
+  const client = clientFor(settings);
+  try {
+    if (!(await client.bucketExists(bucket))) {
+      await client.makeBucket(bucket, region).catch((error) => {
+        // Another state-store made it first.
+        if (error.code !== "BucketAlreadyOwnedByYou") throw error;
+      });
+    }
+    return await client.getBucketRegionAsync(bucket);
+  } catch (error) {
+    const cause = messageOf(error) || (error as { code?: string }).code;
+    const advice = "check storage.url, storage.region, storage.accessKey and storage.secretKey";
+    throw new DormouseError(
+      "invalid_config",
+      `cannot use the bucket ${bucket} at ${new URL(url).host} (${cause}): ${advice}`,
+    );
+  }
+}
+
+const unavailable = (cause: unknown): never => {
+  throw new DormouseError("unavailable", `S3 failed: ${messageOf(cause)}`, { cause });
+};
+
+export async function s3Storage(settings: Settings): Promise<ObjectStorage> {
+  const { bucket } = settings;
+  // A client that is not told the region asks for it again after every error.
+  const client = clientFor({ ...settings, region: await prepareBucket(settings) });
+
+  async function removeAll(prefix: string): Promise<void> {
+    for (let more = true; more; ) {
+      const { objects, isTruncated } = await client.listObjectsV2Query(bucket, prefix, "", "", PAGE_KEYS, "");
+      const keys = objects.map(({ name }) => name as string);
+      const [refusal] = await client.removeObjects(bucket, keys);
+      if (refusal) throw new Error(JSON.stringify(refusal));
+      more = isTruncated;
+    }
+  }
+
+  return {
+    async put(key, bytes) {
+      // `putObject` would copy the bytes, and work out an MD5 that it mostly does not send.
+      await client
+        .makeRequestAsyncOmit({ method: "PUT", bucketName: bucket, objectName: key }, bytes)
+        .catch(unavailable);
+    },
+    async read(key, offset, length) {
+      try {
+        return Buffer.concat(await (await client.getPartialObject(bucket, key, offset, length)).toArray());
+      } catch (error) {
+        const { code } = error as { code?: string };
+        if (code === "InvalidRange") return Buffer.alloc(0);
+        return code === "NoSuchKey" ? null : unavailable(error);
+      }
+    },
+    removeAll: (prefix) => removeAll(prefix).catch(unavailable),
+  };
+}
