@@ -4,8 +4,8 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["{libs,services,tests}/**/*.test.ts"],
-    // It needs the npm registry, and has a configuration of its own: `npm run test:package`.
-    exclude: ["tests/package/**"],
+    // These have configurations of their own: `npm run test:package` and `npm run test:sandboxes`.
+    exclude: ["tests/package/**", "tests/sandboxes/**"],
     // A file's fleet is a dozen processes, but mostly waits: one for each core keeps the machine busy and responsive.
     maxWorkers: Math.min(8, Math.max(2, availableParallelism())),
     testTimeout: 60_000,

@@ -1,16 +1,15 @@
 /** The program that runs inside an agent sandbox. */
 
-import { Socket } from "node:net";
 import { FrameReader, FrameWriter } from "../protocol/frames.ts";
 import type { FromGuest, ToGuest } from "../protocol/guest.ts";
+import { openChannel } from "../sandbox/channel.ts";
 import { installEnvironment } from "./environment.ts";
 import { real } from "./real.ts";
 import { Runtime } from "./runtime.ts";
 
-const CHANNEL_DESCRIPTOR = 3;
 const TRUSTED = { messageBytes: 2 ** 31, attachmentBytes: Number.POSITIVE_INFINITY };
 
-const channel = new Socket({ fd: CHANNEL_DESCRIPTOR });
+const channel = openChannel();
 const writer = new FrameWriter<FromGuest>(channel);
 const reader = new FrameReader(TRUSTED);
 const runtime = new Runtime((message) => writer.send(message));
