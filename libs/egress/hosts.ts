@@ -14,7 +14,12 @@ export const isAddress = (host: string): boolean => /^(\[.*\]|\d+\.\d+\.\d+\.\d+
 
 export const hostOf = (url: URL): string => url.hostname.replace(/\.$/, "");
 
+/** As a socket takes it: IPv6 has no brackets. */
+export const socketHostOf = (url: URL): string => hostOf(url).replace(/^\[|\]$/g, "");
+
 export const portOf = (url: URL): number => Number(url.port || (url.protocol === "https:" ? 443 : 80));
+
+export const authorityOf = (url: URL): string => `${hostOf(url)}:${portOf(url)}`;
 
 export function parseHostPattern(text: string): HostPattern | undefined {
   const { wildcard = "", host: typed, port } = PATTERN.exec(text)?.groups ?? {};
@@ -24,6 +29,12 @@ export function parseHostPattern(text: string): HostPattern | undefined {
   // A URL reads "10.1" and "010.0.0.1" as addresses that their writer hardly meant.
   if (isAddress(host) && (wildcard || (!host.startsWith("[") && host !== typed))) return undefined;
   return { host: wildcard + host, port: port === undefined ? undefined : Number(port) };
+}
+
+/** One `host:port` as a URL, since the rules read URLs. The scheme means nothing to them. */
+export function parseAuthority(text: string): URL | undefined {
+  const { host, port } = parseHostPattern(text) ?? {};
+  return host && port && !host.startsWith("*") ? new URL(`http://${host}:${port}`) : undefined;
 }
 
 export const matchesPort = (listed: number | undefined, port: number): boolean =>

@@ -7,7 +7,7 @@ import { hostOf, isAddress, parseHosts } from "./hosts.ts";
 const refusal = (message: string): Error => Object.assign(new Error(message), { code: "secret_unavailable" });
 
 /** A name could lead anywhere, so without TLS only an address will do. */
-function mayCarrySecrets(url: URL): boolean {
+export function mayCarrySecrets(url: URL): boolean {
   const host = hostOf(url);
   if (url.protocol === "https:" || host === "localhost") return true;
   return isAddress(host) && !isPublic(destinationOf(parseAddress(host)));

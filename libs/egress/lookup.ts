@@ -8,19 +8,30 @@ export type Resolver = (hostname: string) => Promise<LookupAddress[]>;
 
 const systemResolver: Resolver = (hostname) => lookup(hostname, { all: true });
 
-/** A socket connects to the very addresses checked here, so a name that changes its answer gains nothing. */
-export function checkedLookup(rules: EgressRules, origin: URL, resolve = systemResolver): LookupFunction {
-  const allowedAddresses = async (hostname: string): Promise<LookupAddress[]> => {
-    const addresses = await resolve(hostname);
-    const refusals = addresses.map(({ address }) => refuseAddress(rules, origin, address));
-    const allowed = addresses.filter((_, index) => refusals[index] === undefined);
-    if (allowed.length === 0) throw new Forbidden(refusals[0]);
-    return allowed;
-  };
-  return (hostname, _, callback) => {
-    allowedAddresses(hostname).then(
+/** Those of the name's addresses that the rules allow. Throws if there are none. */
+export async function allowedAddresses(
+  rules: EgressRules,
+  origin: URL,
+  hostname: string,
+  resolve = systemResolver,
+): Promise<LookupAddress[]> {
+  const addresses = await resolve(hostname);
+  const refusals = addresses.map(({ address }) => refuseAddress(rules, origin, address));
+  const allowed = addresses.filter((_, index) => refusals[index] === undefined);
+  if (allowed.length === 0) throw new Forbidden(refusals[0]);
+  return allowed;
+}
+
+/** As a socket's `lookup` option. */
+export const lookupWith =
+  (resolve: Resolver): LookupFunction =>
+  (hostname, _, callback) => {
+    resolve(hostname).then(
       (addresses) => callback(null, addresses),
       (error) => callback(error, []),
     );
   };
-}
+
+/** A socket connects to the very addresses checked here, so a name that changes its answer gains nothing. */
+export const checkedLookup = (rules: EgressRules, origin: URL, resolve?: Resolver): LookupFunction =>
+  lookupWith((hostname) => allowedAddresses(rules, origin, hostname, resolve));

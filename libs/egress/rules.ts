@@ -8,7 +8,7 @@ import { type HostPattern, hostOf, isAddress, matchesHost, matchesPort, parseHos
  */
 export interface EgressRules {
   /** The key of the agent's definition that they came from. */
-  list: "egress" | "connect";
+  list: "egress" | "connect" | "codeSandbox.egress";
   names: HostPattern[];
   ranges: { range: Range; port: number | undefined }[];
   publicPorts: (number | undefined)[];
@@ -85,9 +85,12 @@ export function refuseAddress(rules: EgressRules, url: URL, address: string): st
   );
 }
 
+export const allowsPublic = (rules: EgressRules, port: number): boolean =>
+  rules.publicPorts.some((listed) => matchesPort(listed, port));
+
 function allowsHost(rules: EgressRules, host: string, port: number): boolean {
   if (host === "localhost") return LOOPBACK.some((address) => isListed(rules, address, port));
-  const publicPort = rules.publicPorts.some((listed) => matchesPort(listed, port));
+  const publicPort = allowsPublic(rules, port);
   if (!isAddress(host)) return publicPort || rules.names.some((name) => matchesHost(name, host, port));
   return isListed(rules, host, port) || (publicPort && isPublic(destinationOf(parseAddress(host))));
 }
@@ -100,4 +103,4 @@ function isListed(rules: EgressRules, address: string, port: number): boolean {
 const destinationText = (address: string): string => hostTextOf(destinationOf(parseAddress(address)));
 
 const ruleFor = ({ list }: EgressRules, host: string, port: number): string =>
-  list === "egress" && matchesPort(undefined, port) ? `"${host}"` : `"${host}:${port}"`;
+  list !== "connect" && matchesPort(undefined, port) ? `"${host}"` : `"${host}:${port}"`;

@@ -3,7 +3,7 @@ import { CONNECT_OPTIONS } from "../http/connect.ts";
 import { errorOf } from "../http/exchange.ts";
 import { MAX_SOCKET_WRITE_BYTES, type SocketCommand, type SocketEvent } from "../protocol/guest.ts";
 import { Forbidden } from "./forbidden.ts";
-import { parseHostPattern } from "./hosts.ts";
+import { parseAuthority, socketHostOf } from "./hosts.ts";
 import { checkedLookup } from "./lookup.ts";
 import { type EgressRules, refuseUrl } from "./rules.ts";
 
@@ -89,16 +89,14 @@ export class Sockets {
   }
 
   #dial(host: string, port: number): Socket {
-    const target = parseHostPattern(`${isIPv6(host) ? `[${host}]` : host}:${port}`);
-    if (!target || target.host.startsWith("*")) throw failure("EINVAL", `${host}:${port} is not a host and a port`);
-    // The rules read URLs, and the scheme means nothing to them.
-    const origin = new URL(`http://${target.host}:${port}`);
+    const origin = parseAuthority(`${isIPv6(host) ? `[${host}]` : host}:${port}`);
+    if (!origin) throw failure("EINVAL", `${host}:${port} is not a host and a port`);
     const refusal = refuseUrl(this.#rules, origin);
     if (refusal) throw new Forbidden(refusal);
     if (this.#open.size >= MAX_SOCKETS) throw failure("EMFILE", `a sandbox can have ${MAX_SOCKETS} sockets open`);
     return connect({
       ...CONNECT_OPTIONS,
-      host: target.host.replace(/^\[|\]$/g, ""),
+      host: socketHostOf(origin),
       port,
       lookup: checkedLookup(this.#rules, origin),
       allowHalfOpen: true,
