@@ -97,7 +97,7 @@ function useDriver({ Driver, options }) {
   const driver = new Driver({ ...options, log });
   beforeAll(() => driver.prepare());
   async function start(body, limits) {
-    const sandbox = await driver.start({ script: guestScript(body), limits: { ...LIMITS, ...limits } });
+    const sandbox = await driver.start({ kind: "agent", script: guestScript(body), limits: { ...LIMITS, ...limits } });
     onTestFinished(async () => {
       sandbox.destroy();
       await sandbox.exited;
@@ -115,7 +115,7 @@ async function startNodeProcess(
   body,
   { limits, program = process.execPath, ...spawnOptions } = {},
 ) {
-  const spec = { script: guestScript(body), limits: { ...LIMITS, ...limits } };
+  const spec = { kind: "agent", script: guestScript(body), limits: { ...LIMITS, ...limits } };
   const contents = `
     import { ${Driver.name} as Driver } from "${module}";
     const driver = new Driver({ ...${JSON.stringify(options)}, log: { warn() {} } });

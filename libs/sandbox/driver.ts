@@ -1,6 +1,10 @@
 import type { Duplex } from "node:stream";
 import type { DriverName } from "../protocol/manifest.ts";
 
+export interface Log {
+  warn(fields: object, message: string): void;
+}
+
 export interface SandboxLimits {
   memoryBytes: number;
   cpus: number;
@@ -54,7 +58,7 @@ export interface Sandbox {
   /** Stops every process until `resume`. A paused sandbox can be destroyed. */
   pause(): Promise<void>;
   resume(): Promise<void>;
-  /** Counts that only rise. Those that the driver cannot know stay 0. */
+  /** Counts that only rise. Those that the driver cannot know stay 0. On Docker it costs a call to the engine. */
   limitHits(): Promise<LimitHits>;
   destroy(): void;
 }

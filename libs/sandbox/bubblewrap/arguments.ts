@@ -1,46 +1,57 @@
-import type { SandboxLimits } from "../driver.ts";
-import { type Binds, INSIDE } from "./runtime.ts";
+import type { SandboxSpec } from "../driver.ts";
+import { HOSTNAME, KINDS, NOBODY, nodeArguments, SCRIPT, writableFolders } from "../inside.ts";
+import { CODE_PATH, type Root } from "./root.ts";
 
 /** The descriptors that bubblewrap is given. It closes all but the channel before the guest runs. */
-export const FD = { channel: 3, script: 4, info: 5, seccomp: 6, gate: 7 } as const;
+export const FD = { channel: 3, script: 4, info: 5, seccomp: 6, gate: 7, firstFile: 8 } as const;
 
-const MiB = 1024 * 1024;
-const OPEN_FILES = 1024;
-const DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
-const ENVIRONMENT = { TZ: "UTC", LANG: "C.UTF-8", HOME: "/tmp" };
+const AGENT_DEVICES = ["/dev/null", "/dev/zero", "/dev/random", "/dev/urandom"];
 
-/** Leaves room for Node itself and for Buffers, and makes V8 collect garbage before the memory limit is near. */
-function heapFlags(memoryBytes: number): string[] {
-  const memory = memoryBytes / MiB;
-  const semiSpace = Math.min(16, Math.ceil(memory / 32));
-  return [
-    `--max-old-space-size=${Math.ceil(memory * 0.65)}`,
-    `--max-semi-space-size=${semiSpace}`,
-    // From V8's own, far smaller start, a busy sandbox spends a third of its time collecting.
-    `--min-semi-space-size=${semiSpace}`,
-    `--initial-old-space-size=${Math.min(128, Math.ceil(memory / 8))}`,
-  ];
+/** Files that are made for each sandbox. bubblewrap reads each from a descriptor of its own. */
+export const MADE_FILES: Record<SandboxSpec["kind"], [path: string, content: string][]> = {
+  agent: [],
+  code: [
+    ["/etc/passwd", `nobody:x:${NOBODY}:${NOBODY}:nobody:${KINDS.code.environment.HOME}:/bin/sh\n`],
+    ["/etc/group", `nogroup:x:${NOBODY}:\n`],
+    ["/etc/hosts", `127.0.0.1 localhost ${HOSTNAME}\n`],
+  ],
+};
+
+const OF_KIND = {
+  agent: AGENT_DEVICES.flatMap((device) => ["--dev-bind", device, device]),
+  code: ["--dev", "/dev", "--remount-ro", "/dev", "--uid", NOBODY, "--gid", NOBODY, "--setenv", "PATH", CODE_PATH],
+};
+
+interface Situation {
+  root: Root;
+  cgroupCountsProcesses: boolean;
+  /** Our own hard limit, which a sandbox's cannot pass. */
+  maxOpenFiles: number;
 }
 
-export function bubblewrapArguments(binds: Binds, limits: SandboxLimits, cgroupCountsProcesses: boolean): string[] {
+export function bubblewrapArguments(spec: SandboxSpec, situation: Situation): string[] {
+  const { root, cgroupCountsProcesses, maxOpenFiles } = situation;
+  const { cwd, environment, openFiles } = KINDS[spec.kind];
   return [
     // No --new-session: it is spawned into a session without a terminal, and must stay in that process group.
     ["--unshare-all", "--unshare-user", "--disable-userns", "--die-with-parent"],
     ["--cap-drop", "ALL"],
-    ["--hostname", "sandbox"],
+    ["--hostname", HOSTNAME],
     ["--info-fd", FD.info, "--block-fd", FD.gate, "--seccomp", FD.seccomp],
-    ...Object.entries(ENVIRONMENT).map((variable) => ["--setenv", ...variable]),
-    ...[...binds].map(([inside, path]) => ["--ro-bind", path, inside]),
-    ...DEVICES.map((device) => ["--dev-bind", device, device]),
-    ["--file", FD.script, INSIDE.script],
+    ...Object.entries(environment).map((variable) => ["--setenv", ...variable]),
+    root.layout,
+    OF_KIND[spec.kind],
+    ...MADE_FILES[spec.kind].map(([path], index) => ["--file", FD.firstFile + index, path]),
+    ["--file", FD.script, SCRIPT],
+    ...(spec.mounts ?? []).map(({ source, target }) => ["--ro-bind", source, target]),
     // Read-only, or the guest could rewrite the sandbox's first process through /proc/1/mem.
     ["--proc", "/proc", "--remount-ro", "/proc"],
-    ["--size", limits.diskBytes, "--tmpfs", "/tmp", "--chdir", "/tmp"],
-    ["--remount-ro", "/"],
+    ...writableFolders(spec).map(([path, bytes]) => ["--size", bytes, "--tmpfs", path]),
+    ["--chdir", cwd, "--remount-ro", "/"],
     // Set outside the user namespace, the process limit would count all of the user's processes on the host.
-    ["--", INSIDE.prlimit, "--core=0", `--nofile=${OPEN_FILES}`],
-    cgroupCountsProcesses ? [] : [`--nproc=${limits.processes}`],
-    ["--", INSIDE.node, ...heapFlags(limits.memoryBytes), INSIDE.script],
+    ["--", root.prlimit, "--core=0", `--nofile=${Math.min(openFiles, maxOpenFiles)}`],
+    cgroupCountsProcesses ? [] : [`--nproc=${spec.limits.processes}`],
+    ["--", root.node, ...nodeArguments(spec)],
   ]
     .flat()
     .map(String);

@@ -2,8 +2,8 @@ import { spawn } from "node:child_process";
 import type { Socket } from "node:net";
 
 /**
- * Waits on a pipe that only we hold. Our sandboxes die with us, and the kernel refuses to remove a cgroup until
- * its own have, so it tries for ten seconds. What it misses, the next node removes.
+ * Waits on a pipe that only we hold. Our sandboxes die with us, once thawed, and the kernel refuses to remove a cgroup
+ * until its own have, so it tries for ten seconds. What it misses, the next node removes.
  */
 const JANITOR = `
 trap '' HUP INT TERM
@@ -14,6 +14,7 @@ while [ $((tries += 1)) -le 100 ]; do
   busy=
   for parent; do
     for folder in "$parent/$prefix"*; do
+      [ ! -f "$folder/freezer.state" ] || echo THAWED >"$folder/freezer.state"
       [ ! -d "$folder" ] || rmdir "$folder" || busy=yes
     done
   done

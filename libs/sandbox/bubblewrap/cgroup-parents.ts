@@ -1,7 +1,9 @@
 import { access, constants, mkdir, readFile, writeFile } from "node:fs/promises";
 import { basename, dirname, join, relative } from "node:path";
 
-export const CONTROLLERS = ["memory", "pids", "cpu"] as const;
+export const LIMITING_CONTROLLERS = ["memory", "pids", "cpu"] as const;
+/** Only version 1 has a controller for freezing. Under version 2, every cgroup can. */
+const CONTROLLERS = [...LIMITING_CONTROLLERS, "freezer"] as const;
 export type Controller = (typeof CONTROLLERS)[number];
 
 /** A cgroup's folder. Version 1 has a hierarchy for each controller; version 2 has one for all. */

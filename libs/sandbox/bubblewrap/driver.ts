@@ -1,38 +1,34 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { open } from "node:fs/promises";
+import { open, readFile } from "node:fs/promises";
 import { DormouseError } from "../../protocol/errors.ts";
-import type { Sandbox, SandboxDriver, SandboxLimits, SandboxSpec } from "../driver.ts";
+import { checkSpec } from "../check-spec.ts";
+import type { Log, Sandbox, SandboxDriver, SandboxSpec } from "../driver.ts";
 import { adviceFor } from "./advice.ts";
 import { Cgroup, ownCgroupPrefix, removeOrphanCgroups } from "./cgroup.ts";
 import { startJanitor } from "./cgroup-janitor.ts";
-import { type CgroupFolder, CONTROLLERS, findCgroupParents } from "./cgroup-parents.ts";
-import { runtimeBinds } from "./runtime.ts";
-import { type Host, type Log, launchSandbox } from "./sandbox.ts";
+import { type CgroupFolder, findCgroupParents, LIMITING_CONTROLLERS } from "./cgroup-parents.ts";
+import { folderRoot, hostProgramsRoot, nodeRoot, type Root } from "./root.ts";
+import { type Host, launchSandbox } from "./sandbox.ts";
 import { seccompFilter } from "./seccomp.ts";
 import { reachablePath } from "./user.ts";
 
 const MiB = 1024 * 1024;
 /** An empty script: if Node runs it and exits with 0, this machine can run sandboxes. */
 const TRIAL: SandboxSpec = {
+  kind: "agent",
   script: "/dev/null",
   limits: { memoryBytes: 256 * MiB, cpus: 1, processes: 64, diskBytes: MiB },
 };
 const TRIAL_TIMEOUT_MS = 30_000;
-/** Below these Node cannot start. To the kernel, a tmpfs of size 0 has no limit. */
-const MINIMUM: SandboxLimits = { memoryBytes: 32 * MiB, cpus: 0.01, processes: 16, diskBytes: 4096 };
 
 type Machine = Host & { cgroupParents: CgroupFolder[] };
 
-function assertUsable(limits: SandboxLimits): void {
-  for (const name of Object.keys(MINIMUM) as (keyof SandboxLimits)[]) {
-    const [kind, isKind] = name === "cpus" ? ["number", Number.isFinite] : ["whole number", Number.isSafeInteger];
-    if (!isKind(limits[name]) || limits[name] < MINIMUM[name])
-      throw new DormouseError(
-        "invalid_config",
-        `The sandbox limit ${name} must be a ${kind} of at least ${MINIMUM[name]}, not ${limits[name]}`,
-      );
-  }
+interface Options {
+  bwrapPath: string;
+  /** Unpacked images, by name. */
+  rootFolders?: Record<string, string>;
+  log: Log;
 }
 
 /** Runs our own Node in Linux namespaces. Needs no daemon and no root. */
@@ -40,9 +36,12 @@ export class BubblewrapDriver implements SandboxDriver {
   readonly name = "bubblewrap";
   readonly #bwrapPath: string;
   readonly #log: Log;
+  readonly #rootFolders: Map<string, string>;
+  readonly #defaultRoots: Partial<Record<SandboxSpec["kind"], Promise<Root>>> = {};
   #machine: Promise<Machine> | undefined;
 
-  constructor({ bwrapPath, log }: { bwrapPath: string; log: Log }) {
+  constructor({ bwrapPath, rootFolders = {}, log }: Options) {
+    this.#rootFolders = new Map(Object.entries(rootFolders));
     this.#bwrapPath = bwrapPath;
     this.#log = log;
   }
@@ -61,22 +60,48 @@ export class BubblewrapDriver implements SandboxDriver {
     throw new DormouseError("unavailable", `Could not start a sandbox: ${failure}\n${adviceFor(failure, bwrapPath)}`);
   }
 
-  async start({ script, limits }: SandboxSpec): Promise<Sandbox> {
-    assertUsable(limits);
+  async ensureImage(image: string | undefined): Promise<void> {
+    if (image !== undefined) await this.#rootOfImage(image);
+  }
+
+  async start(spec: SandboxSpec, signal?: AbortSignal): Promise<Sandbox> {
+    spec.kind ??= "agent";
+    checkSpec(spec);
+    if (spec.gpus)
+      throw new DormouseError("invalid_config", "bubblewrap sandboxes cannot have GPUs. Use the driver docker.");
     const host = await this.#inspected();
+    const root = await (spec.image === undefined ? this.#defaultRoot(spec.kind) : this.#rootOfImage(spec.image));
     const id = randomUUID();
     const cgroup = new Cgroup(host.cgroupParents, id);
     // By descriptor, since the sandbox's user may not be able to reach the path.
-    const file = await open(script);
+    const file = await open(spec.script);
     try {
-      await cgroup.create(limits);
-      return await launchSandbox({ id, host, scriptFd: file.fd, limits, cgroup, log: this.#log });
+      await cgroup.create(spec.limits);
+      signal?.throwIfAborted();
+      return await launchSandbox({ id, host, spec, root, scriptFd: file.fd, cgroup, log: this.#log });
     } catch (error) {
       await cgroup.remove();
       throw error;
     } finally {
       await file.close();
     }
+  }
+
+  #defaultRoot(kind: SandboxSpec["kind"]): Promise<Root> {
+    this.#defaultRoots[kind] ??= (kind === "agent" ? nodeRoot() : hostProgramsRoot()).catch((error) => {
+      delete this.#defaultRoots[kind];
+      throw error;
+    });
+    return this.#defaultRoots[kind];
+  }
+
+  #rootOfImage(image: string): Promise<Root> {
+    const folder = this.#rootFolders.get(image);
+    if (folder !== undefined) return folderRoot(image, folder);
+    throw new DormouseError(
+      "invalid_config",
+      `bubblewrap has no root folder for the image ${image}. Unpack it and name the folder in the setting rootFolders, or use the driver docker.`,
+    );
   }
 
   #inspected(): Promise<Machine> {
@@ -93,7 +118,9 @@ export class BubblewrapDriver implements SandboxDriver {
         `bubblewrap is not at ${this.#bwrapPath}. Install it, for example with: sudo apt-get install bubblewrap`,
       );
     const cgroupParents = await findCgroupParents();
-    const missing = CONTROLLERS.filter((name) => !cgroupParents.some(({ controllers }) => controllers.includes(name)));
+    const missing = LIMITING_CONTROLLERS.filter(
+      (name) => !cgroupParents.some(({ controllers }) => controllers.includes(name)),
+    );
     if (missing.length > 0)
       this.#log.warn(
         { missing },
@@ -104,8 +131,8 @@ export class BubblewrapDriver implements SandboxDriver {
       startJanitor(ownCgroupPrefix(), parents, (err) => this.#log.warn({ err }, "could not start the cgroup janitor"));
     return {
       bwrapPath: await reachablePath(this.#bwrapPath),
-      binds: await runtimeBinds(),
-      seccomp: seccompFilter(process.arch),
+      seccomp: { agent: seccompFilter("agent", process.arch), code: seccompFilter("code", process.arch) },
+      maxOpenFiles: Number(/^Max open files +\S+ +(\d+)/m.exec(await readFile("/proc/self/limits", "utf8"))?.[1]),
       cgroupParents,
     };
   }

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, statfsSync, statSync } from "node:fs";
+import { SCRIPT } from "../inside.ts";
 import { startTimeOf } from "./processes.ts";
-import { INSIDE } from "./runtime.ts";
 
 /** About how fast a process can fill fresh memory. The next look comes before that could pass the limit. */
 const FILL_BYTES_PER_MS = 2 * 1024 * 1024;
@@ -22,17 +22,22 @@ function residentBytes(processFolder: string): number {
   }
 }
 
-/** Counts what a cgroup would: the processes and /tmp. Synchronous, since these files are not on a disk. */
-function usedBytes(initPid: number): number {
+function storedBytes(tmpfs: string): number {
+  const { blocks, bfree, bsize, files, ffree } = statfsSync(tmpfs);
+  return (blocks - bfree) * bsize + (files - ffree) * INODE_BYTES;
+}
+
+/** Counts what a cgroup would: the processes and the folders. Synchronous, since these files are not on a disk. */
+function usedBytes(initPid: number, folders: string[]): number {
   const root = `/proc/${initPid}/root`;
   try {
     // Until the script is there, bubblewrap is still setting up and this root is the host's.
-    statSync(root + INSIDE.script);
-    const { blocks, bfree, bsize, files, ffree } = statfsSync(`${root}/tmp`);
-    return readdirSync(`${root}/proc`)
-      .filter((name) => /^\d+$/.test(name))
-      .map((pid) => residentBytes(`${root}/proc/${pid}`))
-      .reduce((sum, bytes) => sum + bytes, (blocks - bfree) * bsize + (files - ffree) * INODE_BYTES);
+    statSync(root + SCRIPT);
+    const pids = readdirSync(`${root}/proc`).filter((name) => /^\d+$/.test(name));
+    return [
+      ...folders.map((folder) => storedBytes(root + folder)),
+      ...pids.map((pid) => residentBytes(`${root}/proc/${pid}`)),
+    ].reduce((sum, bytes) => sum + bytes);
   } catch (error) {
     if (isGone(error)) return 0;
     throw error;
@@ -42,17 +47,19 @@ function usedBytes(initPid: number): number {
 interface Watch {
   /** The host's pid for the sandbox's first process. */
   initPid: number;
+  /** Those that can be written. */
+  folders: string[];
   limitBytes: number;
   onOver(): void;
   onError(error: unknown): void;
 }
 
 /** Stands in for a memory cgroup. Calls back at most once, and returns the function that stops it. */
-export function watchMemory({ initPid, limitBytes, onOver, onError }: Watch): () => void {
+export function watchMemory({ initPid, folders, limitBytes, onOver, onError }: Watch): () => void {
   let timer = setTimeout(look, MIN_INTERVAL_MS);
   function look(): void {
     try {
-      const room = limitBytes - usedBytes(initPid);
+      const room = limitBytes - usedBytes(initPid, folders);
       if (room < 0) onOver();
       else timer = setTimeout(look, Math.min(MAX_INTERVAL_MS, Math.max(MIN_INTERVAL_MS, room / FILL_BYTES_PER_MS)));
     } catch (error) {

@@ -1,22 +1,58 @@
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 
-/** When the process started, in clock ticks, which tells it from a later one with its pid. Nothing if it has ended. */
-export function startTimeOf(pid: number): string | undefined {
+/** The fields of a running process's `stat` from the third on: the second is a name that may hold anything. */
+function statusOf(pid: number): string[] | undefined {
   try {
     const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
-    // The fields from the third on: the second is a name that may hold anything.
-    const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-    return fields[0] === "Z" ? undefined : fields[19];
+    return stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   } catch {
     return undefined;
   }
 }
 
-/** Kills a process, or with a negative number a process group, if it is still there. */
-export function killIfRunning(pid: number): void {
+/** When the process started, in clock ticks, which tells it from a later one with its pid. Nothing if it has ended. */
+export function startTimeOf(pid: number): string | undefined {
+  const fields = statusOf(pid);
+  return fields?.[0] === "Z" ? undefined : fields?.[19];
+}
+
+/** Signals a process, or with a negative number a process group, if it is still there. */
+export function killIfRunning(pid: number, signal: NodeJS.Signals = "SIGKILL"): void {
   try {
-    process.kill(pid, "SIGKILL");
+    process.kill(pid, signal);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
   }
+}
+
+/** A process and all beneath it, parents first. */
+function treeOf(top: number): Set<number> {
+  const children = new Map<number, number[]>();
+  for (const pid of readdirSync("/proc").map(Number).filter(Number.isInteger)) {
+    const parent = Number(statusOf(pid)?.[1]);
+    if (!children.get(parent)?.push(pid)) children.set(parent, [pid]);
+  }
+  const tree = new Set([top]);
+  for (const pid of tree) for (const child of children.get(pid) ?? []) tree.add(child);
+  return tree;
+}
+
+const STOP_ROUNDS = 20;
+
+/** Stands in for a freezer. Parents stop first and go on last, so that none sees its child stopped. */
+export function stopTree(top: number): void {
+  const stopped = new Set<number>();
+  for (let round = 0; round < STOP_ROUNDS; round++) {
+    const fresh = [...treeOf(top)].filter((pid) => !stopped.has(pid));
+    if (fresh.length === 0) return;
+    for (const pid of fresh) {
+      killIfRunning(pid, "SIGSTOP");
+      stopped.add(pid);
+    }
+  }
+  throw new Error("its processes kept starting others");
+}
+
+export function continueTree(top: number): void {
+  for (const pid of [...treeOf(top)].reverse()) killIfRunning(pid, "SIGCONT");
 }

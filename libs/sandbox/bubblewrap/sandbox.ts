@@ -4,49 +4,47 @@ import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../protocol/errors.ts";
-import type { Sandbox, SandboxExit, SandboxLimits } from "../driver.ts";
-import { bubblewrapArguments, FD } from "./arguments.ts";
+import type { LimitHits, Log, Sandbox, SandboxExit, SandboxSpec } from "../driver.ts";
+import { CHANNEL_GRACE_MS, explainExit, stderrTail } from "../exit.ts";
+import { writableFolders } from "../inside.ts";
+import { highestHits } from "../limit-hits.ts";
+import { bubblewrapArguments, FD, MADE_FILES } from "./arguments.ts";
 import type { Cgroup } from "./cgroup.ts";
-import { explainExit } from "./exit.ts";
 import { watchMemory } from "./memory-watch.ts";
-import { killIfRunning, startTimeOf } from "./processes.ts";
-import type { Binds } from "./runtime.ts";
+import { continueTree, killIfRunning, startTimeOf, stopTree } from "./processes.ts";
+import type { Root } from "./root.ts";
 import { sandboxUser } from "./user.ts";
 
-const STDERR_BYTES = 8192;
-/** A dying guest closes its channel before its exit is known. Only one that lives on without it is killed. */
-const CHANNEL_GRACE_MS = 1000;
 const EXIT_POLL_MS = 2;
-
-export interface Log {
-  warn(fields: object, message: string): void;
-}
 
 /** What all sandboxes of this machine share. */
 export interface Host {
   bwrapPath: string;
-  binds: Binds;
-  seccomp: Buffer;
+  seccomp: Record<SandboxSpec["kind"], Buffer>;
+  maxOpenFiles: number;
 }
 
 interface Launch {
   id: string;
   host: Host;
+  spec: SandboxSpec;
+  root: Root;
   scriptFd: number;
-  limits: SandboxLimits;
   cgroup: Cgroup;
   log: Log;
 }
 
 /** Spawns bubblewrap as the leader of a new process group, which the sandbox's first process stays in. */
 export async function launchSandbox(launch: Launch): Promise<Sandbox> {
-  const { host, scriptFd, limits, cgroup } = launch;
-  const child = spawn(host.bwrapPath, bubblewrapArguments(host.binds, limits, cgroup.limits("pids")), {
+  const { host, spec, root, scriptFd, cgroup } = launch;
+  const situation = { root, cgroupCountsProcesses: cgroup.limits("pids"), maxOpenFiles: host.maxOpenFiles };
+  const madeFiles = MADE_FILES[spec.kind].map(() => "pipe" as const);
+  const child = spawn(host.bwrapPath, bubblewrapArguments(spec, situation), {
     ...sandboxUser,
     cwd: "/",
     env: {},
     detached: true,
-    stdio: ["ignore", "ignore", "pipe", "pipe", scriptFd, "pipe", "pipe", "pipe"],
+    stdio: ["ignore", "ignore", "pipe", "pipe", scriptFd, "pipe", "pipe", "pipe", ...madeFiles],
   });
   if (child.pid === undefined) throw (await once(child, "error"))[0];
   return new BubblewrapSandbox(child, child.pid, launch);
@@ -58,11 +56,12 @@ class BubblewrapSandbox implements Sandbox {
   readonly pid: number;
   readonly channel: Duplex;
   readonly exited: Promise<SandboxExit>;
-  /** Resolves once the guest runs under its limits, or never will. */
-  readonly #started: Promise<void>;
   readonly #child: ChildProcess;
   readonly #launch: Launch;
-  #stderr = Buffer.alloc(0);
+  /** Resolves after the start, and every pause or resume that was asked for since. */
+  #switched: Promise<unknown>;
+  #hits: LimitHits = { memory: 0, processes: 0 };
+  #stderr: Buffer = Buffer.alloc(0);
   #init: { pid: number; startTime: string | undefined } | undefined;
   #killedFor: Omit<SandboxExit, "stderr"> | undefined;
   #stopWatch: (() => void) | undefined;
@@ -77,14 +76,31 @@ class BubblewrapSandbox implements Sandbox {
     // A stream that fails also closes, and the exit says why.
     for (const stream of child.stdio) stream?.on("error", () => {});
     child.stderr?.on("data", (chunk: Buffer) => {
-      this.#stderr = Buffer.concat([this.#stderr, chunk]).subarray(-STDERR_BYTES);
+      this.#stderr = stderrTail(this.#stderr, chunk);
     });
+    for (const [index, [, content]] of MADE_FILES[launch.spec.kind].entries())
+      this.#stream(FD.firstFile + index).end(content);
     this.channel.once("close", () => {
       if (this.#running)
         this.#channelGrace = setTimeout(() => this.#kill("crash", "its channel closed"), CHANNEL_GRACE_MS);
     });
-    this.#started = this.#limitAndRelease().catch((error) => this.#kill("crash", `not started: ${messageOf(error)}`));
+    this.#switched = this.#limitAndRelease().catch((error) => this.#kill("crash", `not started: ${messageOf(error)}`));
     this.exited = new Promise((resolve) => child.once("exit", () => resolve(this.#cleanUp())));
+  }
+
+  pause(): Promise<void> {
+    const { cgroup } = this.#launch;
+    return this.#switch((initPid) => (cgroup.canFreeze ? cgroup.freeze() : stopTree(initPid)));
+  }
+
+  resume(): Promise<void> {
+    const { cgroup } = this.#launch;
+    return this.#switch((initPid) => (cgroup.canFreeze ? cgroup.thaw() : continueTree(initPid)));
+  }
+
+  async limitHits(): Promise<LimitHits> {
+    this.#hits = highestHits(await this.#launch.cgroup.hits(), this.#hits);
+    return this.#hits;
   }
 
   destroy(): void {
@@ -99,6 +115,12 @@ class BubblewrapSandbox implements Sandbox {
     return this.#child.stdio[fd] as Duplex;
   }
 
+  #switch(change: (initPid: number) => Promise<void> | void): Promise<void> {
+    const done = this.#switched.then(() => (this.#running && this.#init ? change(this.#init.pid) : undefined));
+    this.#switched = done.catch(() => {});
+    return done;
+  }
+
   /** The kernel ends every process of a pid namespace along with its first. */
   #kill(cause: SandboxExit["cause"], detail: string): void {
     if (!this.#running) return;
@@ -108,7 +130,7 @@ class BubblewrapSandbox implements Sandbox {
 
   /** The sandbox's first process sets up its mounts while we limit it, then waits at the gate before it forks. */
   async #limitAndRelease(): Promise<void> {
-    const { host, cgroup, limits } = this.#launch;
+    const { host, cgroup, spec } = this.#launch;
     const info = await text(this.#stream(FD.info));
     if (info === "") return;
     const initPid: number = JSON.parse(info)["child-pid"];
@@ -118,12 +140,13 @@ class BubblewrapSandbox implements Sandbox {
     if (!cgroup.limits("memory"))
       this.#stopWatch = watchMemory({
         initPid,
-        limitBytes: limits.memoryBytes,
+        folders: writableFolders(spec).map(([path]) => path),
+        limitBytes: spec.limits.memoryBytes,
         onOver: () => this.#kill("memory", "killed at its memory limit"),
         onError: (error) => this.#kill("crash", `its memory could not be watched: ${messageOf(error)}`),
       });
     // Our death would open the gate too. With the filter held back until now, bubblewrap then refuses to go on.
-    this.#stream(FD.seccomp).end(host.seccomp);
+    this.#stream(FD.seccomp).end(host.seccomp[spec.kind]);
     this.#stream(FD.gate).end();
   }
 
@@ -134,7 +157,9 @@ class BubblewrapSandbox implements Sandbox {
     killIfRunning(-this.pid);
     clearTimeout(this.#channelGrace);
     this.#stopWatch?.();
-    await this.#started;
+    await this.#switched;
+    // Under version 1, a frozen process cannot even die.
+    await cgroup.thaw().catch((err) => log.warn({ err, sandbox: id }, "could not thaw a sandbox"));
     // The first process ends only after all the others.
     while (this.#init?.startTime && startTimeOf(this.#init.pid) === this.#init.startTime) await sleep(EXIT_POLL_MS);
     // The channel's last bytes wait for their reader, but not for ever.
@@ -144,7 +169,7 @@ class BubblewrapSandbox implements Sandbox {
     await drained;
     clearTimeout(deadline);
 
-    const sawOomKill = await cgroup.sawOomKill();
+    const sawOomKill = (await this.limitHits()).memory > 0;
     await cgroup.remove().catch((err) => log.warn({ err, sandbox: id }, "could not remove a sandbox's cgroup"));
     const stderr = this.#stderr.toString();
     const { exitCode: code, signalCode: signal } = this.#child;

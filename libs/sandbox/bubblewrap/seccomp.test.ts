@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
+import { ALLOWED_SYSCALLS, CHECKED_SYSCALLS, CODE_SYSCALLS } from "../syscalls.ts";
 import { seccompFilter } from "./seccomp.ts";
-import { ALLOWED_SYSCALLS, CHECKED_SYSCALLS } from "./syscalls.ts";
 
 const VERDICTS = new Map([
   [0x7fff0000, "allow"],
@@ -23,18 +23,22 @@ function verdict(filter, auditId, syscall, args = []) {
 
 const EVERYWHERE = { io_uring_setup: 425, open_tree: 428, fsopen: 430, clone3: 435 };
 
-describe.each([
+const ARCHITECTURES = [
   ["x64", 0xc000003e, 0, { mount: 165, ptrace: 101, bpf: 321, keyctl: 250, unshare: 272, setns: 308, x32: 0x40000001 }],
   ["arm64", 0xc00000b7, 1, { mount: 40, ptrace: 117, bpf: 280, keyctl: 219, unshare: 97, setns: 268 }],
-])("on %s", (arch, auditId, column, dangerous) => {
-  const filter = seccompFilter(arch);
+];
+const ALLOWED = { agent: ALLOWED_SYSCALLS, code: { ...ALLOWED_SYSCALLS, ...CODE_SYSCALLS } };
+const CASES = Object.keys(ALLOWED).flatMap((kind) => ARCHITECTURES.map((row) => [kind, ...row]));
+
+describe.each(CASES)("for the %s kind on %s", (kind, arch, auditId, column, dangerous) => {
+  const filter = seccompFilter(kind, arch);
   const call = (name, ...args) => verdict(filter, auditId, CHECKED_SYSCALLS[name][column], args);
   const numbers = (table) => Object.values(table).map((row) => row[column]);
 
   test("allows exactly the listed calls, whatever their arguments", () => {
     const unchecked = fc.nat(500).filter((syscall) => !numbers(CHECKED_SYSCALLS).includes(syscall));
     const property = fc.property(unchecked, fc.array(fc.nat(300), { maxLength: 6 }), (syscall, args) => {
-      const listed = numbers(ALLOWED_SYSCALLS).includes(syscall);
+      const listed = numbers(ALLOWED[kind]).includes(syscall);
       expect(verdict(filter, auditId, syscall, args)).toBe(listed ? "allow" : "refuse");
     });
     fc.assert(property, { seed: 1, numRuns: 1000 });

@@ -1,6 +1,7 @@
 import { constants } from "node:os";
 import { DormouseError } from "../../protocol/errors.ts";
-import { ALLOWED_SYSCALLS, CHECKED_SYSCALLS, type SyscallNumbers } from "./syscalls.ts";
+import { ALLOWLIST, type Condition } from "../allowlist.ts";
+import type { SandboxSpec } from "../driver.ts";
 
 const ARCHITECTURES: Record<string, { auditId: number; column: 0 | 1 }> = {
   x64: { auditId: 0xc000003e, column: 0 },
@@ -18,34 +19,6 @@ const ALLOW = 0x7fff0000;
 const KILL_PROCESS = 0x80000000;
 /** "Not implemented" makes libc and libuv fall back to an older call, as from `clone3` to `clone`. */
 const REFUSE = 0x00050000 | constants.errno.ENOSYS;
-
-/** Tests the low 32 bits, which are all that the kernel reads of these arguments. */
-type Condition = { argument: number; equals: number; mask?: number };
-type Rule = [syscall: SyscallNumbers, ...conditions: Condition[]];
-
-const NEW_NAMESPACE_FLAGS = 0x7e020000;
-const FAMILY = { unix: 1, inet: 2, inet6: 10, netlink: 16 };
-const PROTOCOL = { default: 0, tcp: 6, udp: 17 };
-const PRCTL = { getDumpable: 3, setName: 15, getName: 16 };
-
-const socketRule = (family: number, protocol: number): Rule => [
-  CHECKED_SYSCALLS.socket,
-  { argument: 0, equals: family },
-  { argument: 2, equals: protocol },
-];
-
-const RULES: Rule[] = [
-  ...Object.values(ALLOWED_SYSCALLS).map((syscall): Rule => [syscall]),
-  [CHECKED_SYSCALLS.clone, { argument: 0, mask: NEW_NAMESPACE_FLAGS, equals: 0 }],
-  ...Object.values(PRCTL).map((equals): Rule => [CHECKED_SYSCALLS.prctl, { argument: 0, equals }]),
-  [CHECKED_SYSCALLS.socketpair, { argument: 0, equals: FAMILY.unix }],
-  // Only families that the network namespace confines: vsock, for one, would reach the hypervisor.
-  ...Object.values(FAMILY).map((family) => socketRule(family, PROTOCOL.default)),
-  ...[FAMILY.inet, FAMILY.inet6].flatMap((family) => [
-    socketRule(family, PROTOCOL.tcp),
-    socketRule(family, PROTOCOL.udp),
-  ]),
-];
 
 /** Built from the end, so that each failed test knows how far it must skip to reach the next rule. */
 function allowIf(syscall: number, conditions: Condition[]): Instruction[] {
@@ -66,7 +39,7 @@ function encode([opcode, operand, skipIfTrue = 0, skipIfFalse = 0]: Instruction)
 }
 
 /** The allowlist of system calls, as bubblewrap's `--seccomp` reads it. `arch` is a `process.arch`. */
-export function seccompFilter(arch: string): Buffer {
+export function seccompFilter(kind: SandboxSpec["kind"], arch: string): Buffer {
   const architecture = ARCHITECTURES[arch];
   if (!architecture) throw new DormouseError("unavailable", `Sandboxes need an x64 or arm64 machine, not ${arch}`);
   const program: Instruction[] = [
@@ -75,7 +48,7 @@ export function seccompFilter(arch: string): Buffer {
     [IF_EQUAL, architecture.auditId, 1, 0],
     [RETURN, KILL_PROCESS],
     [LOAD, OFFSET.syscall],
-    ...RULES.flatMap(([numbers, ...conditions]) => {
+    ...ALLOWLIST[kind].flatMap(({ numbers, conditions }) => {
       const syscall = numbers[architecture.column];
       return syscall === undefined ? [] : allowIf(syscall, conditions);
     }),

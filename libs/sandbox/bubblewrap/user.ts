@@ -1,9 +1,9 @@
 import { createHash, randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { chmod, copyFile, mkdir, realpath, rename, stat } from "node:fs/promises";
+import { chmod, cp, mkdir, readdir, realpath, rename, rm, stat } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
+import { NOBODY } from "../inside.ts";
 
-const NOBODY = 65534;
 /** Only root can write here, and no cleaner empties it under a running node, as one may /tmp. */
 const PUBLIC_COPIES = "/var/cache/dormouse";
 const OTHERS_READ = 0o004;
@@ -18,7 +18,7 @@ async function othersCanEnter(dir: string): Promise<boolean> {
 }
 
 /**
- * A path by which the sandbox's user can reach this program or library: its own, or that of a public copy.
+ * A path by which the sandbox's user can reach this program, library or folder of them: its own, or that of a public copy.
  * A descriptor would not do, since bubblewrap resolves it to a path before it binds it.
  */
 export async function reachablePath(file: string): Promise<string> {
@@ -32,8 +32,13 @@ export async function reachablePath(file: string): Promise<string> {
   if (existsSync(copy)) return copy;
   const partial = `${copy}.${randomUUID()}`;
   await mkdir(PUBLIC_COPIES, { recursive: true });
-  await copyFile(path, partial);
-  await Promise.all([chmod(PUBLIC_COPIES, 0o755), chmod(partial, 0o755)]);
-  await rename(partial, copy);
+  await cp(path, partial, { recursive: true, dereference: true });
+  const contents = (await stat(partial)).isDirectory() ? await readdir(partial, { recursive: true }) : [];
+  for (const each of [PUBLIC_COPIES, partial, ...contents.map((name) => join(partial, name))]) await chmod(each, 0o755);
+  await rename(partial, copy).catch(async (error) => {
+    await rm(partial, { recursive: true });
+    // Another node has just made the same folder.
+    if (!existsSync(copy)) throw error;
+  });
   return copy;
 }

@@ -1,7 +1,10 @@
 import { constants } from "node:os";
-import type { SandboxExit } from "../driver.ts";
+import type { SandboxExit } from "./driver.ts";
 
-/** bubblewrap, like a shell, exits with this plus the signal that ended its guest. */
+const STDERR_BYTES = 8192;
+/** A dying guest closes its channel before its exit is known. Only one that lives on without it is killed. */
+export const CHANNEL_GRACE_MS = 1000;
+/** A sandbox's first process exits with this plus the signal that ended its guest. */
 const SIGNAL_BASE = 128;
 const HEAP_EXHAUSTED =
   /JavaScript heap out of memory|Fatal (JavaScript|process) out of memory|ERR_WORKER_OUT_OF_MEMORY/;
@@ -12,6 +15,9 @@ interface Ending {
   stderr: string;
   sawOomKill: boolean;
 }
+
+/** The end of a sandbox's stderr, once it has written `chunk` too. */
+export const stderrTail = (kept: Buffer, chunk: Buffer): Buffer => Buffer.concat([kept, chunk]).subarray(-STDERR_BYTES);
 
 /** Why a sandbox ended that we did not end. */
 export function explainExit({ code, signal, stderr, sawOomKill }: Ending): Omit<SandboxExit, "stderr"> {
