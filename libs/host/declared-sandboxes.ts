@@ -1,15 +1,12 @@
 /** The `agentSandbox` and `codeSandbox` of an agent's definition. Whether a node has what they ask for is checked there. */
 
 import { z } from "zod";
-import { parseEgress } from "../egress/rules.ts";
 import { size } from "../platform/settings-kinds.ts";
-import { BASE_URL_FORM, isBaseUrl } from "../platform/settings-models.ts";
 import { IMAGE, IMAGE_FORM } from "../platform/settings-sandboxes.ts";
 import { NAME, NAME_RULE } from "../protocol/address.ts";
-import { messageOf } from "../protocol/errors.ts";
 import { type CodeSandboxChoice, DRIVERS } from "../protocol/manifest.ts";
 import { duration } from "../protocol/schemas.ts";
-import { MAX_AGENT_SECRETS, SECRET_NAME, SECRET_NAME_RULE } from "../protocol/store.ts";
+import { MAX_AGENT_SECRETS } from "../protocol/store.ts";
 
 const MiB = 2 ** 20;
 
@@ -19,21 +16,10 @@ const bytes = (leastMiB: number) =>
     .transform((value) => size.parse(String(value)))
     .pipe(z.number(`expected ${size.form}`).min(leastMiB * MiB, `expected at least ${leastMiB}MiB`));
 
-const egressEntry = z.string().check(({ value, issues }) => {
-  try {
-    parseEgress([value]);
-  } catch (error) {
-    issues.push({ code: "custom", message: messageOf(error), input: value });
-  }
-});
-
 const gitCredential = z.strictObject({
-  url: z.string().refine((url) => isBaseUrl(url) && !/[?#]/.test(url), `expected ${BASE_URL_FORM}, query or fragment`),
-  secret: z.string().regex(SECRET_NAME, `expected a secret's name: ${SECRET_NAME_RULE}`),
-  username: z
-    .string()
-    .regex(/^[!-9;-~]+$/, "expected printable ASCII without spaces or colons")
-    .default("x-access-token"),
+  url: z.string(),
+  secret: z.string(),
+  username: z.string().default("x-access-token"),
 });
 
 const textWithoutNul = z.string().refine((text) => !text.includes("\0"), "expected no NUL character");
@@ -47,7 +33,7 @@ export const agentSandbox = z.strictObject({
 
 export const codeSandbox = agentSandbox
   .extend({
-    egress: z.array(egressEntry).default([]),
+    egress: z.array(z.string()).default([]),
     git: z.array(gitCredential).max(MAX_AGENT_SECRETS).default([]),
     exclude: z.array(textWithoutNul.min(1)).default([]),
     env: z

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { parseHosts } from "../egress/hosts.ts";
+import { checkGitCredentials } from "../egress/proxy.ts";
 import { parseRoutes } from "../egress/routes.ts";
 import { parseConnect, parseEgress } from "../egress/rules.ts";
 import { addressOf, NAME, NAME_RULE } from "../protocol/address.ts";
@@ -76,6 +77,8 @@ export function manifestOf(json: string, fleetLimits: Limits): Manifest {
   parseHosts("telemetry", telemetry);
   for (const { name, injection } of secrets) parseHosts(`secrets.${name}.host`, injection?.hosts ?? []);
   parseRoutes(idempotent);
+  parseEgress(checked.codeSandbox?.egress ?? [], "codeSandbox.egress");
+  checkGitCredentials(checked.codeSandbox?.git ?? []);
   const times = { idleTimeoutMs: idleTimeout, turnTimeMs: limits.turnTime, blockedTimeMs: limits.blockedTime };
   if (!checked.serialize !== !checked.deserialize)
     throw new DormouseError("invalid_agent", "an agent needs both serialize and deserialize, or neither");

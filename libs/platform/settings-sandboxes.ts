@@ -1,6 +1,5 @@
 /** The forms of the settings that say what sandboxes are made of. */
 
-import { posix } from "node:path";
 import { NAME, NAME_RULE } from "../protocol/address.ts";
 import { DRIVERS, type DriverName } from "../protocol/manifest.ts";
 import type { Mount } from "../sandbox/driver.ts";
@@ -9,9 +8,6 @@ import { isObject, objectOf } from "./settings-objects.ts";
 
 export const IMAGE = /^(?!.*\.\.)[A-Za-z0-9][\w.:/@-]{0,511}$/;
 export const IMAGE_FORM = 'an image\'s name, as in "python-tools" or "registry.example.com/tools:1.2"';
-
-/** What the drivers themselves put in a sandbox. */
-const RESERVED_TARGETS = /^\/(?:$|(?:workspace|tmp|proc|sys|dev)(?:\/|$))/;
 
 const isAbsolute = (path: unknown): path is string => typeof path === "string" && /^\/[^\0]*$/.test(path);
 
@@ -52,9 +48,6 @@ export const mounts = objectOf<Mount>(
     if (!isObject(mount) || Object.keys(mount).some((field) => field !== "source" && field !== "target"))
       return `${name} must have a source and a target, and nothing else`;
     if (!isAbsolute(mount.source)) return `${name}.source must be an absolute path`;
-    if (!isAbsolute(mount.target)) return `${name}.target must be an absolute path`;
-    return RESERVED_TARGETS.test(posix.normalize(mount.target))
-      ? `${name}.target must not be /, or in /workspace, /tmp, /proc, /sys or /dev`
-      : undefined;
+    return isAbsolute(mount.target) ? undefined : `${name}.target must be an absolute path`;
   },
 );

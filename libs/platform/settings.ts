@@ -95,8 +95,8 @@ const TABLE = {
     diskBytes: { kind: size, default: "64MiB" },
     minIdle: { kind: integer(0), default: "3" },
     maxTotal: { kind: integer(1), default: "20" },
-    maxPoolsPerTenant: { kind: integer(1), default: "4" },
-    startTimeMs: { kind: duration("100ms", "1h"), default: "30s" },
+    maxPoolsPerTenant: { kind: integer(1), default: "8" },
+    startTimeMs: { kind: duration("100ms", "1h"), default: "20s" },
     reapTimeMs: { kind: duration("100ms", "24h"), default: "5m" },
   },
   codeSandbox: {

@@ -6,7 +6,6 @@ import type { Limits } from "../../libs/protocol/limits.ts";
 import type { Sandbox, SandboxExit } from "../../libs/sandbox/driver.ts";
 
 const MESSAGE_BYTES = 1024 * 1024;
-const START_TIMEOUT_MS = 20_000;
 export const PULSE_MS = 250;
 
 export interface Death {
@@ -33,6 +32,7 @@ export class GuestLink {
   readonly #writer: FrameWriter<ToGuest>;
   #verdict: Pick<Death, "cause" | "detail"> | undefined;
   #silentPulses = 0;
+  #onAnswer: (() => void) | undefined;
 
   private constructor(sandbox: Sandbox, limits: Limits) {
     this.sandbox = sandbox;
@@ -48,7 +48,11 @@ export class GuestLink {
         this.#kill("crash", `broke the protocol (${messageOf(error).replace(/\s+/g, " ").slice(0, 200)})`);
       }
       // Mere bytes are no sign of life: a frame that never ends would swallow every turn's messages.
-      if (messages.length > 0) this.#silentPulses = 0;
+      if (messages.length > 0) {
+        this.#silentPulses = 0;
+        this.#onAnswer?.();
+        this.#onAnswer = undefined;
+      }
       for (const message of messages) this.onMessage(message);
     });
     this.exited = sandbox.exited.then((exit) => this.#deathOf(exit));
@@ -57,14 +61,22 @@ export class GuestLink {
   /** Resolves once the program inside answers. */
   static async open(sandbox: Sandbox, limits: Limits): Promise<GuestLink> {
     const link = new GuestLink(sandbox, limits);
-    const timeout = setTimeout(() => link.#kill("blocked", "did not start in time"), START_TIMEOUT_MS);
-    const answered = new Promise<void>((resolve) => {
-      link.onMessage = () => resolve();
-    });
-    link.send({ type: "ping" });
-    const exit = await Promise.race([answered, sandbox.exited]).finally(() => clearTimeout(timeout));
+    const exit = await Promise.race([link.ping(), sandbox.exited]);
     if (!exit) return link;
     throw new DormouseError("unavailable", `a sandbox ${link.#deathOf(exit).detail} as it started: ${exit.stderr}`);
+  }
+
+  /** Whether it has been told to end. */
+  get isEnding(): boolean {
+    return this.#verdict !== undefined;
+  }
+
+  /** One at a time. It never settles if no answer comes. */
+  ping(): Promise<void> {
+    return new Promise((resolve) => {
+      this.#onAnswer = resolve;
+      this.send({ type: "ping" });
+    });
   }
 
   send(message: ToGuest): void {

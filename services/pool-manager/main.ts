@@ -9,9 +9,9 @@ import { AwakeSession, type Node } from "./awake-session.ts";
 import { fetchBundle } from "./bundles.ts";
 import { startHeartbeat } from "./heartbeat.ts";
 import { IdleSessions } from "./idle-sessions.ts";
-import { inspectBundle } from "./inspect.ts";
+import { inspect } from "./inspect.ts";
 import { ModelCalls } from "./model-calls.ts";
-import { openSandboxPool } from "./sandboxes.ts";
+import { Sandboxes } from "./sandboxes.ts";
 import { TurnSlots } from "./turn-slots.ts";
 import { Versions } from "./versions.ts";
 
@@ -23,13 +23,14 @@ export async function start(context: ServiceContext): Promise<RunningService> {
   const { config, log, bus, store } = context;
   const { limits } = config;
   const models = new ModelCalls(context);
-  const pool = await openSandboxPool(config, log);
+  const sandboxes = await Sandboxes.open(config, log);
   const agents = new AgentDirectory(bus, store);
   const node: Node = {
     ...context,
     agents,
     models,
-    versions: new Versions(context, agents, pool),
+    sandboxes,
+    versions: new Versions(context, agents, sandboxes),
     slots: new TurnSlots(config.node.maxTurns),
     idle: new IdleSessions(agents, () => sessions.size - config.node.maxAwakeSessions),
   };
@@ -54,10 +55,7 @@ export async function start(context: ServiceContext): Promise<RunningService> {
       const session = sessions.get(address);
       if (session?.fence.epoch === epoch) session.abandon();
     },
-    async inspect(name) {
-      const bundle = await fetchBundle(store, name);
-      return inspectBundle(await pool.take(), bundle, limits);
-    },
+    inspect: async (name) => inspect(sandboxes, name.tenant, await fetchBundle(store, name), limits),
   };
   serve(bus, subjects.node(bus.id), api, log);
   const sharedWork = serve(bus, subjects.anyNode, api, log);
@@ -65,16 +63,15 @@ export async function start(context: ServiceContext): Promise<RunningService> {
 
   return {
     counts() {
-      const { idle, taken } = pool.counts();
       const turns = { running_turns: node.slots.running, waiting_turns: node.slots.waiting };
-      return { awake_sessions: sessions.size, ...turns, idle_sandboxes: idle, used_sandboxes: taken };
+      return { awake_sessions: sessions.size, ...turns, ...sandboxes.counts() };
     },
     async stop() {
       announce("draining");
       await Promise.race([Promise.all([sessions.drain(), sharedWork.drain()]), sleep(config.node.drainTimeMs)]);
       await Promise.race([sessions.drain(true), sleep(HAND_ON_MS)]);
       announce("gone");
-      await pool.close();
+      await sandboxes.close();
     },
   };
 }

@@ -8,16 +8,19 @@ import type { Config } from "../../libs/platform/config.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
 import type { Bundle, TaskError } from "../../libs/protocol/api.ts";
 import type { AgentVersion } from "../../libs/protocol/manifest.ts";
-import type { WarmPool } from "../../libs/sandbox/pool.ts";
 import type { SandboxDeath, TurnRules } from "../../libs/session/messages.ts";
 import { AgentSandbox } from "./agent-sandbox.ts";
 import { AgentSecrets, secretNamesOf } from "./agent-secrets.ts";
 import type { Death, GuestLink } from "./guest-link.ts";
+import type { Sandboxes } from "./sandboxes.ts";
 
 /** A turn that blocks a shared sandbox stops its neighbours too, so it gets its full time only once it is alone. */
 const SHARED_BLOCKED_MS = 5000;
 /** Decoded state takes several times the memory of its encoding, and turns need room too. */
 const CACHE_SHARE_OF_MEMORY = 1 / 8;
+
+/** Whom a sandbox serves: all sessions, one session, or one turn. */
+type Use = "shared" | "session" | "alone";
 
 /** An agent's version on this node: its code, its way out, and its sandboxes. */
 export class Version {
@@ -32,20 +35,23 @@ export class Version {
   users = 0;
   lastUsedAt = performance.now();
   readonly #code: string;
-  readonly #pool: WarmPool<GuestLink>;
+  readonly #pools: Sandboxes;
   readonly #config: Config;
   readonly #log: Logger;
-  readonly #sandboxes = new Set<AgentSandbox>();
+  readonly #sandboxes = new Map<GuestLink, AgentSandbox>();
+  /** Those that were started for one turn. */
+  readonly #alone = new WeakSet<AgentSandbox>();
   /** A sandbox that the pool gave after the close would never be destroyed. */
   readonly #closing = new AbortController();
   #shared: AgentSandbox | Promise<AgentSandbox> | undefined;
+  #offeredAt = 0;
 
-  constructor(agent: AgentVersion, bundle: Bundle, pool: WarmPool<GuestLink>, { config, log, store }: ServiceContext) {
+  constructor(agent: AgentVersion, bundle: Bundle, pools: Sandboxes, { config, log, store }: ServiceContext) {
     this.agent = agent;
     const { egress, telemetry } = agent.manifest;
     if (secretNamesOf(agent.manifest).length > 0) {
       this.secrets = new AgentSecrets(agent, store, (granted) => {
-        for (const sandbox of this.#sandboxes) sandbox.send({ type: "secrets", granted });
+        for (const sandbox of this.#sandboxes.values()) sandbox.send({ type: "secrets", granted });
       });
     }
     this.broker = new Broker(
@@ -60,17 +66,32 @@ export class Version {
     this.stacks = new StackMapper(bundle.source_map);
     this.rules = turnRulesOf(agent.manifest, config.budgets);
     this.#code = bundle.code;
-    this.#pool = pool;
+    this.#pools = pools;
     this.#config = config;
     this.#log = log;
+  }
+
+  /** For a turn of the session `owner`, which gives it back with `release`. `signal` is called only if it must wait. */
+  sandboxFor(owner: string, alone: boolean, signal: () => AbortSignal): AgentSandbox | Promise<AgentSandbox> {
+    if (alone) return this.alone(signal());
+    if (this.agent.manifest.isolation !== "session") return this.shared();
+    return this.#take(signal(), "session", this.#keyOf(owner));
+  }
+
+  /** A turn has left it. */
+  release(sandbox: AgentSandbox, owner: string): void {
+    if (this.#alone.has(sandbox)) sandbox.link.destroy();
+    else if (this.agent.manifest.isolation === "session" && !sandbox.link.isEnding)
+      this.#pools.parkAgent(sandbox.link, this.#keyOf(owner));
   }
 
   /** The sandbox that this version's sessions share. */
   shared(): AgentSandbox | Promise<AgentSandbox> {
     if (this.#shared instanceof AgentSandbox && this.#shared.isDead) this.#shared = undefined;
-    this.#shared ??= this.#start(false, this.#closing.signal).then(
+    this.#shared ??= this.#take(this.#closing.signal, "shared").then(
       (sandbox) => {
         this.#shared = sandbox;
+        this.#offerShared();
         return sandbox;
       },
       (error) => {
@@ -81,14 +102,15 @@ export class Version {
     return this.#shared;
   }
 
-  /** A sandbox for one turn, which destroys it after. */
+  /** A sandbox for one turn. */
   alone(signal: AbortSignal): Promise<AgentSandbox> {
-    return this.#start(true, signal);
+    return this.#take(signal, "alone");
   }
 
   pulse(): void {
     if (this.users > 0) this.secrets?.keepFresh();
-    for (const sandbox of this.#sandboxes) sandbox.pulse();
+    for (const sandbox of this.#sandboxes.values()) sandbox.pulse();
+    if (this.lastUsedAt > this.#offeredAt) this.#offerShared();
   }
 
   /** No awake session has its state in the shared sandbox. */
@@ -106,7 +128,7 @@ export class Version {
 
   close(): void {
     this.#closing.abort();
-    for (const { link } of this.#sandboxes) link.destroy();
+    for (const link of this.#sandboxes.keys()) link.destroy();
     void this.broker.close();
   }
 
@@ -132,13 +154,31 @@ export class Version {
     return this.secrets?.mask.text(text) ?? text;
   }
 
-  async #start(alone: boolean, signal: AbortSignal): Promise<AgentSandbox> {
-    const link = await this.#pool.take(signal);
+  /** A sandbox has one version loaded, so a session's own does not outlast a deploy. */
+  #keyOf(owner: string): string {
+    return `${this.agent.version} ${owner}`;
+  }
+
+  /** A new offer goes last, so the shared sandbox that has been unused longest gives way first. */
+  #offerShared(): void {
+    this.#offeredAt = performance.now();
+    const shared = this.#shared;
+    if (shared instanceof AgentSandbox)
+      this.#pools.offerAgent(shared.link, () => this.#shared === shared && this.releaseShared());
+  }
+
+  async #take(signal: AbortSignal, use: Use, key?: string): Promise<AgentSandbox> {
+    const link = await this.#pools.takeAgent(this.agent, key, signal);
+    return this.#sandboxes.get(link) ?? this.#load(link, use);
+  }
+
+  #load(link: GuestLink, use: Use): AgentSandbox {
+    const alone = use === "alone";
     const { name, blockedTimeMs } = this.agent.manifest;
     const cacheBytes = this.#config.sandbox.memoryBytes * CACHE_SHARE_OF_MEMORY;
     const sandbox = new AgentSandbox(
       link,
-      alone ? blockedTimeMs : Math.min(blockedTimeMs, SHARED_BLOCKED_MS),
+      use === "shared" ? Math.min(blockedTimeMs, SHARED_BLOCKED_MS) : blockedTimeMs,
       cacheBytes,
       parseConnect(this.agent.manifest.connect),
     );
@@ -150,9 +190,10 @@ export class Version {
       else link.send({ type: "masked", id: message.id, data: this.secrets?.mask.value(message.data) ?? message.data });
     };
     this.#log.info(fields, "a sandbox took an agent");
-    this.#sandboxes.add(sandbox);
+    this.#sandboxes.set(link, sandbox);
+    if (alone) this.#alone.add(sandbox);
     void link.exited.then(({ cause, detail }) => {
-      this.#sandboxes.delete(sandbox);
+      this.#sandboxes.delete(link);
       if (cause !== "destroyed") this.#log.warn({ ...fields, cause }, `a sandbox ${detail}`);
     });
     return sandbox;

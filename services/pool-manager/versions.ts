@@ -1,30 +1,36 @@
 import type { AgentDirectory } from "../../libs/journal/agents.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
-import { DormouseError } from "../../libs/protocol/errors.ts";
+import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import type { AgentVersion } from "../../libs/protocol/manifest.ts";
-import type { WarmPool } from "../../libs/sandbox/pool.ts";
+import { subjects } from "../../libs/protocol/subjects.ts";
 import { fetchBundle } from "./bundles.ts";
-import { type GuestLink, PULSE_MS } from "./guest-link.ts";
+import { PULSE_MS } from "./guest-link.ts";
+import type { Sandboxes } from "./sandboxes.ts";
 import { Version } from "./version.ts";
 
 /** For the shared sandbox, once all its sessions are hibernated. A later wake takes a warm one from the pool. */
 const VACANT_MS = 20_000;
-const UNUSED_MS = 5 * 60_000;
 /** For a version that a deploy has replaced. */
 const UNUSED_WHEN_OLD_MS = 2000;
+
+const pathOf = ({ tenant, manifest }: AgentVersion): string => `${tenant}.${manifest.name}`;
 
 /** The agents' versions that this node has loaded. Unused ones are dropped, sandbox and all. */
 export class Versions {
   readonly #context: ServiceContext;
   readonly #agents: AgentDirectory;
-  readonly #pool: WarmPool<GuestLink>;
+  readonly #sandboxes: Sandboxes;
   readonly #loaded = new Map<string, Version>();
   readonly #loading = new Map<string, Promise<Version>>();
 
-  constructor(context: ServiceContext, agents: AgentDirectory, pool: WarmPool<GuestLink>) {
+  constructor(context: ServiceContext, agents: AgentDirectory, sandboxes: Sandboxes) {
     this.#context = context;
     this.#agents = agents;
-    this.#pool = pool;
+    this.#sandboxes = sandboxes;
+    context.bus.listen<AgentVersion>(subjects.deploys, (agent) => {
+      this.#drainOld(agent);
+      this.#warm(agent);
+    });
     setInterval(() => this.#pulse(), PULSE_MS).unref();
   }
 
@@ -44,7 +50,8 @@ export class Versions {
     const { store } = this.#context;
     const agent = await lookUp;
     if (!agent) throw new DormouseError("not_found", "the version that the turn began on is not registered");
-    const version = new Version(agent, await fetchBundle(store, agent), this.#pool, this.#context);
+    this.#warm(agent);
+    const version = new Version(agent, await fetchBundle(store, agent), this.#sandboxes, this.#context);
     this.#loaded.set(key, version);
     return version;
   }
@@ -53,24 +60,28 @@ export class Versions {
     for (const [key, version] of this.#loaded) {
       version.pulse();
       if (version.users > 0) continue;
-      const { tenant, manifest } = version.agent;
-      const replaced = this.#agents.peek(`${tenant}.${manifest.name}`)?.version !== version.agent.version;
+      const current = this.#agents.peek(pathOf(version.agent));
+      const replaced = current?.version !== version.agent.version;
       const unusedMs = performance.now() - version.lastUsedAt;
       if (unusedMs >= VACANT_MS && version.isVacant) version.releaseShared();
-      if (unusedMs < (replaced ? UNUSED_WHEN_OLD_MS : UNUSED_MS)) continue;
+      if (unusedMs < (replaced ? UNUSED_WHEN_OLD_MS : this.#context.config.sandbox.reapTimeMs)) continue;
       this.#loaded.delete(key);
       version.close();
+      if (current) this.#drainOld(current);
     }
-    this.#makeRoom();
   }
 
-  /** When turns are queueing for a full pool, the shared sandboxes that have been unused longest give way. */
-  #makeRoom(): void {
-    const { starting, idle, taken } = this.#pool.counts();
-    let wanted = starting + idle + taken < this.#context.config.sandbox.maxTotal ? 0 : this.#pool.waiting - starting;
-    if (wanted <= 0) return;
-    for (const version of [...this.#loaded.values()].sort((a, b) => a.lastUsedAt - b.lastUsedAt)) {
-      if (wanted > 0 && version.releaseShared()) wanted--;
-    }
+  /** A turn that needs what cannot be had fails by itself, with the same reason. */
+  #warm(agent: AgentVersion): void {
+    this.#sandboxes.warm(agent).catch((error) => {
+      const fields = { tenant: agent.tenant, agent: agent.manifest.name, reason: messageOf(error) };
+      this.#context.log.warn(fields, "could not prepare an agent's sandboxes");
+    });
+  }
+
+  #drainOld(current: AgentVersion): void {
+    const path = pathOf(current);
+    const loaded = [...this.#loaded.values()].map(({ agent }) => agent).filter((agent) => pathOf(agent) === path);
+    this.#sandboxes.keepOnly(path, [current, ...loaded]);
   }
 }
