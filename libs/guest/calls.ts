@@ -1,10 +1,12 @@
 import { NAME, NAME_RULE } from "../protocol/address.ts";
 import { assertWithin } from "../protocol/limits.ts";
 import { BUSY_POLICIES } from "../protocol/task-status.ts";
+import type { Parcel } from "../protocol/workspace.ts";
 import { CallError } from "../sdk/call-error.ts";
 import type { CallOptions } from "../sdk/context.ts";
 import { decodeValue } from "../state/value.ts";
 import { ask } from "./ask.ts";
+import { doJob } from "./jobs.ts";
 import type { Strand } from "./strand.ts";
 import { encodeWithin } from "./values.ts";
 
@@ -28,7 +30,9 @@ export async function callAgent(
       throw new TypeError("a session's id is a string of Unicode text");
     assertWithin("the size of session_id", Buffer.byteLength(session), "sessionIdBytes", limits);
   }
-  const { data, error } = await ask(turn, { kind, agent, session, busy }, encodeWithin(input, "input", limits));
+  const encoded = encodeWithin(input, "input", limits);
+  const files = options.files && (await doJob<Parcel>(turn, { kind: "parcel", paths: options.files }));
+  const { data, error } = await ask(turn, { kind, agent, session, busy, files }, encoded);
   if (error) throw new CallError(agent, error.code, error.message);
   return decodeValue(data as Uint8Array);
 }

@@ -5,9 +5,11 @@ import type { Context } from "../sdk/context.ts";
 import { OutcomeUnknownError } from "../sdk/outcome-unknown.ts";
 import { checkLabel } from "./ask.ts";
 import { callAgent, mapLimited } from "./calls.ts";
+import { exec, processNamed, spawn } from "./commands.ts";
 import { currentStrand, within } from "./current.ts";
 import { causesOf } from "./errors.ts";
 import { journaledFetch } from "./fetch.ts";
+import { filesOf } from "./files.ts";
 import { log } from "./log.ts";
 import type { TurnState } from "./memory.ts";
 import { schedule, unschedule } from "./schedule.ts";
@@ -128,6 +130,16 @@ export class TurnContext implements Context<unknown> {
     this.#refuseInStep("ctx.send");
     return callAgent(this.#turn, "send", agent, input, options);
   }) as Api["send"];
+
+  readonly exec: Api["exec"] = (command, options) => exec(this.#strand, command, options);
+
+  readonly spawn: Api["spawn"] = (command, options) => spawn(() => this.#strand, command, options);
+
+  readonly process: Api["process"] = (name) => processNamed(() => this.#strand, name);
+
+  get files(): Api["files"] {
+    return filesOf(() => this.#strand);
+  }
 
   readonly checkpoint = (label: string): void => {
     checkLabel("a checkpoint's label", label);

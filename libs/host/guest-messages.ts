@@ -10,7 +10,7 @@ import {
   MAX_TEXT_LENGTH,
   MAX_URL_LENGTH,
 } from "../protocol/guest.ts";
-import { busyPolicy, cron, label, time } from "../protocol/schemas.ts";
+import { busyPolicy, cron, label, parcel, time } from "../protocol/schemas.ts";
 
 const number = z.int().nonnegative();
 const bytes = z.instanceof(Uint8Array);
@@ -52,6 +52,7 @@ const ask = z.discriminatedUnion("kind", [
     agent: z.string().regex(NAME),
     session: text.optional(),
     busy: busyPolicy.optional(),
+    files: parcel.optional(),
   }),
   z.object({ kind: z.literal("sync") }),
 ]);

@@ -20,12 +20,13 @@ const hasInputToLoad = ({ input, purpose }: Task): boolean =>
 /** Whatever runs a held session's turns. */
 export interface TurnHost {
   perform(command: TurnCommand): void;
-  /** The lock is given up or lost. */
-  close(): void;
+  /** The lock is given up, with every record durable, or `lost`. */
+  close(lost: boolean): void;
 }
 
 export interface HeldSessionOptions {
   address: Address;
+  origin: number;
   fence: Fence;
   core: Session;
   store: SessionStore;
@@ -36,6 +37,8 @@ export interface HeldSessionOptions {
 /** A session whose lock this process holds: the core, with its commits and look-ups carried out. */
 export class HeldSession {
   readonly address: Address;
+  /** Tells this incarnation of the session from those that were deleted. */
+  readonly origin: number;
   readonly fence: Fence;
   readonly core: Session;
   /** Retries for as long as the lock is held. */
@@ -50,8 +53,9 @@ export class HeldSession {
   readonly #log: Logger;
   #commands: Command[] | undefined;
 
-  constructor({ address, fence, core, store, clock, log }: HeldSessionOptions) {
+  constructor({ address, origin, fence, core, store, clock, log }: HeldSessionOptions) {
     this.address = address;
+    this.origin = origin;
     this.fence = fence;
     this.core = core;
     const isOpen = (): boolean => !this.#isClosed;
@@ -81,7 +85,7 @@ export class HeldSession {
   abandon(): void {
     if (this.#isClosed) return;
     this.#performAll(this.core.abandon());
-    this.#close();
+    this.#close(true);
   }
 
   fail(err: unknown): void {
@@ -149,16 +153,16 @@ export class HeldSession {
         );
         break;
       case "released":
-        this.#close();
+        this.#close(false);
         break;
       default:
         this.host?.perform(command);
     }
   }
 
-  #close(): void {
+  #close(lost: boolean): void {
     this.#isClosed = true;
-    this.host?.close();
+    this.host?.close(lost);
     this.#onClosed();
   }
 }

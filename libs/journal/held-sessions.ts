@@ -111,7 +111,7 @@ export class HeldSessions {
       const fold = await loadFold(patient, address, lock);
       const core = new Session({ address, fold, newestStamp: lock.newestStamp, limits, node: hostFor && node });
       const fence = { epoch: lock.epoch, node, attempt };
-      const session = new HeldSession({ address, fence, core, store, clock: this.#clock, log });
+      const session = new HeldSession({ address, origin: lock.origin, fence, core, store, clock: this.#clock, log });
       session.host = hostFor?.(session);
       this.#held.set(address, session);
       void session.closed.then(() => {

@@ -9,9 +9,11 @@ import type { ServiceName, ServiceSummary } from "../protocol/api.ts";
 import { DormouseError, messageOf } from "../protocol/errors.ts";
 import type { StoreApi } from "../protocol/store.ts";
 import { subjects } from "../protocol/subjects.ts";
+import type { PackStore } from "../protocol/workspace.ts";
 import type { Config } from "./config.ts";
 
 const REPORT_MS = 1000;
+const PACK_TIMEOUT_MS = 8000;
 /** What a stop may take beyond the drain of running turns. */
 const STOP_MARGIN_MS = 10_000;
 
@@ -22,6 +24,8 @@ export interface ServiceContext {
   calls: Calls;
   /** Each call is tried once. */
   store: StoreApi;
+  /** The same, with time for object storage. */
+  packs: PackStore;
   /** Started, connected and not stopping. */
   isReady(): boolean;
 }
@@ -116,6 +120,7 @@ export async function runService(
       bus,
       calls,
       store: calls.to<StoreApi>(subjects.store, "state-store"),
+      packs: calls.to<PackStore>(subjects.store, "state-store", PACK_TIMEOUT_MS),
       isReady,
     });
     bus.subscribe(subjects.rollCall, () => report());

@@ -6,7 +6,7 @@ import type { Cron } from "./cron.ts";
 import type { Usage } from "./models.ts";
 import type { Payload } from "./payload.ts";
 import type { TaskKey } from "./task-key.ts";
-import type { Parcel } from "./workspace.ts";
+import type { Parcel, WorkspaceSnapshot } from "./workspace.ts";
 
 /** Enough to answer for a task from any one of its records. */
 export interface TaskIdentity {
@@ -190,12 +190,19 @@ export interface Took {
   effect: number;
 }
 
-/** A `WorkspaceChange`. It is kept or lost together with the end of the effect that made it. */
+/** `data` is `FileChange[]` as MessagePack. It is kept or lost together with the end of the effect that made it. */
 export interface Filed<Data = Uint8Array> {
   type: "filed";
   /** It was read from the sandbox, so it may hold part of the work of any command but this one. 0 is none. */
   collectedFor?: number;
   data: Data;
+}
+
+/** A background process to start again in each new sandbox. `data` is its `Launch` as MessagePack; without, it is stopped. */
+export interface Restartable<Data = Uint8Array> {
+  type: "restartable";
+  name: string;
+  data?: Data;
 }
 
 /** A code sandbox has asked for a connection. An allowed one is made only once this is durable. */
@@ -224,6 +231,7 @@ export type JournalRecord<Data = Uint8Array> =
   | Signalled<Data>
   | Posted<Data>
   | Filed<Data>
+  | Restartable<Data>
   | Egressed
   | { type: "spent"; usage: Usage }
   /** A schedule's run made no task. Without `next` the schedule is over. */
@@ -258,8 +266,7 @@ export interface Snapshot {
   signals: Signalled[];
   schedules: Schedule[];
   tokens: number;
-  /** A `WorkspaceChange`, then those after it. */
-  workspace?: Uint8Array[];
+  workspace?: WorkspaceSnapshot;
 }
 
 const TASK_RECORDS = new Set<string>(["accepted", "started", "paused", "resumed", "ended", "signalled"]);

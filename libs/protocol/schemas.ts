@@ -9,6 +9,7 @@ import { LABEL, LABEL_RULE, MAX_NAME_LENGTH, MAX_TEXT_LENGTH } from "./guest.ts"
 import type { Purpose } from "./records.ts";
 import { TASK_KEY } from "./task-key.ts";
 import { BUSY_POLICIES } from "./task-status.ts";
+import { PACK_BYTES, type Parcel, type Piece } from "./workspace.ts";
 
 export const label = z.string().regex(LABEL, `expected ${LABEL_RULE}`);
 export const busyPolicy = z.enum(BUSY_POLICIES);
@@ -36,8 +37,22 @@ const count = z.int().nonnegative();
 const callSite = z.object({ peer, key: z.string().regex(TASK_KEY), effect: count, depth: count });
 const error = z.object({ code: z.string().max(MAX_NAME_LENGTH), message: z.string().max(MAX_TEXT_LENGTH) });
 
+const digest = z.string().regex(/^[A-Za-z0-9_-]{22}$/);
+export const piece: z.ZodType<Piece> = z
+  .tuple([digest, z.int().positive(), digest, count])
+  .refine(([, size, , offset]) => offset + size <= PACK_BYTES);
+/** Enough for the list of a workspace at its default limit. */
+const MAX_LIST_PIECES = 128;
+export const parcel: z.ZodType<Parcel> = z.object({ origin: count, list: z.array(piece).max(MAX_LIST_PIECES) });
+
 export const purpose: z.ZodType<Purpose> = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("task"), busy: busyPolicy.optional(), caller: callSite.optional() }),
+  z.object({
+    kind: z.literal("task"),
+    busy: busyPolicy.optional(),
+    caller: callSite.optional(),
+    files: parcel.optional(),
+  }),
+  z.object({ kind: z.literal("upload"), files: parcel }),
   z.object({ kind: z.literal("signal"), name: label, sender: label }),
   z.object({ kind: z.literal("cancel"), caller: callSite.optional(), cycle: error.shape.message.optional() }),
   z.object({ kind: z.literal("answer"), effect: count, error: error.optional() }),

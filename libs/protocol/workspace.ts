@@ -35,11 +35,10 @@ export interface Launch {
   env?: Record<string, string>;
 }
 
-/** The `data` of a `filed` record, as MessagePack. */
-export interface WorkspaceChange {
-  files: FileChange[];
-  /** The background processes to start again in a new sandbox, by name. */
-  restarts?: [name: string, launch: Launch | null][];
+export interface WorkspaceSnapshot {
+  /** Each is `FileChange[]` as MessagePack. */
+  parts: Uint8Array[];
+  restarts: [name: string, launch: Uint8Array][];
 }
 
 /** Files on their way into a session. `list` holds `FileChange[]` as MessagePack, and all lies among that session's packs. */

@@ -2,6 +2,7 @@ import type { BusyPolicy } from "../protocol/api.ts";
 import type { Duration } from "../protocol/duration.ts";
 import type { ChatOptions, ChatResult } from "./chat.ts";
 import type { StepOptions, StepTools } from "./steps.ts";
+import type { BackgroundProcess, ExecOptions, ExecResult, Files, SpawnOptions } from "./workspace.ts";
 
 export type Log = Record<"debug" | "info" | "warn" | "error", (...parts: unknown[]) => void>;
 
@@ -37,6 +38,8 @@ export interface CallOptions {
   /** Default: a new session for this call alone. */
   session?: string;
   busy?: BusyPolicy;
+  /** Files and folders to copy to the same paths in the other session's workspace, before its turn. */
+  files?: string[];
 }
 
 /** What a turn can do beyond ordinary code. */
@@ -76,6 +79,14 @@ export interface Context<State, Tools = StepTools> {
     work: (item: Item, index: number) => Result | Promise<Result>,
     options?: { concurrency?: number },
   ): Promise<Result[]>;
+
+  /** Runs a shell line in the session's code sandbox. Its result and its changes to files are stored together. */
+  exec(command: string, options?: ExecOptions): Promise<ExecResult>;
+  /** Starts a shell line there and leaves it running, also between turns. */
+  spawn(command: string, options?: SpawnOptions): Promise<BackgroundProcess>;
+  /** The background process of this name, whichever turn started it. */
+  process(name: string): BackgroundProcess;
+  readonly files: Files;
 
   /** Runs a model with tools until it has an answer, and adds all that is said to `messages`. */
   chat(options: ChatOptions): Promise<ChatResult>;

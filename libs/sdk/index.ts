@@ -16,4 +16,17 @@ export type {
 export { defineTool } from "./chat.ts";
 export type { CallOptions, Context, CronOptions, Log, ReceivedTask, Signal, WaitOptions } from "./context.ts";
 export { OutcomeUnknownError } from "./outcome-unknown.ts";
+export type { CodeSandboxLimits, CodeSandboxOptions, GitAccess, SandboxOptions, Size } from "./sandbox-options.ts";
+export type { SandboxToolOptions } from "./sandbox-tools.ts";
+export { sandboxTools } from "./sandbox-tools.ts";
 export type { InjectedSecret, SecretUse, StepOptions, StepTools } from "./steps.ts";
+export type {
+  BackgroundProcess,
+  ExecOptions,
+  ExecResult,
+  FileInfo,
+  Files,
+  ProcessLogs,
+  SpawnOptions,
+} from "./workspace.ts";
+export { WorkspaceError } from "./workspace.ts";

@@ -42,7 +42,8 @@ export class Calls {
       refuse("limit_exceeded", overLimit("the depth of calls", "callDepth", this.#limits.callDepth));
     } else {
       try {
-        const purpose: Purpose = { kind: "task", busy: call.busy, caller: call.kind === "call" ? site : undefined };
+        const { busy, files } = call;
+        const purpose: Purpose = { kind: "task", busy, files, caller: call.kind === "call" ? site : undefined };
         this.#gate.append({
           type: "posted",
           ...this.#childOf(task.key, effect, call),

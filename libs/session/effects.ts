@@ -1,4 +1,5 @@
 import { type FetchMessage, type HttpRequest, routeOf } from "../protocol/guest.ts";
+import { isJob, splitJob } from "../protocol/jobs.ts";
 import { isModelCall } from "../protocol/models.ts";
 import { OUTCOME_UNKNOWN, type ResponsePart } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
@@ -47,9 +48,11 @@ export class Effects {
   }
 
   fetch({ effect: number, scope, hash, request }: FetchMessage): void {
-    const { method, url, body } = request;
+    const { method, url } = request;
+    // A file's content is stored in the workspace, and the hash stands for it here.
+    const body = isJob(url) ? splitJob(request.body)[0] : request.body;
     const route = routeOf(method, url);
-    const harmless = method === "GET" || method === "HEAD" || hasOwnKey(request) || isModelCall(url);
+    const harmless = method === "GET" || method === "HEAD" || hasOwnKey(request) || isJob(url) || isModelCall(url);
     const safe = harmless || this.#isIdempotent(method, url);
 
     if (this.#turn.waits.has(number)) return;

@@ -65,8 +65,12 @@ export class Fold {
   }
 
   get workspace(): WorkspaceFold {
-    this.#workspace ??= new WorkspaceFold([]);
+    this.#workspace ??= new WorkspaceFold();
     return this.#workspace;
+  }
+
+  get hasRestarts(): boolean {
+    return !!this.#workspace?.restarts.size;
   }
 
   /** All that the session holds for turns to come, wherever it is stored. */
@@ -120,6 +124,9 @@ export class Fold {
         this.workspace.add(record.data);
         this.turn?.apply(this.position, record);
         break;
+      case "restartable":
+        this.workspace.setRestart(record.name, record.data);
+        break;
       case "requested":
         this.requests.apply(record);
         this.turn?.apply(this.position, record);
@@ -161,7 +168,7 @@ export class Fold {
       signals: this.signals.list,
       schedules: [...this.schedules.values()],
       tokens: this.tokens,
-      workspace: this.#workspace?.compacted(),
+      workspace: this.#workspace?.takeSnapshot(),
     };
   }
 

@@ -140,10 +140,10 @@ export class Gate {
       const size = dataOf(record)?.length ?? 0;
       bytes += fixedWeightOf(record) + (size <= INLINE_BYTES ? size : 0);
     }
-    // A call and its message or refusal, or an end and its answer, are kept or lost together.
+    // A call and its message or refusal, an end and its answer, or files and their command's result, are kept or lost together.
     const last = this.#pending[count - 1]?.type;
     const next = this.#pending[count]?.type;
-    if (next === "posted" ? last !== "posted" : next === "responded" && last === "asked") count++;
+    if (next === "posted" ? last !== "posted" : next === "responded" && (last === "asked" || last === "filed")) count++;
     return this.#pending.splice(0, count);
   }
 

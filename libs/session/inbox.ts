@@ -36,7 +36,7 @@ const PLAIN_TASK: Purpose = { kind: "task" };
 
 /** Whether the fate of the message's key decides what it does. The others do no harm when they come twice. */
 export const isKeyed = ({ purpose = PLAIN_TASK }: Task): boolean =>
-  purpose.kind === "task" || purpose.kind === "signal" || purpose.kind === "cancel";
+  purpose.kind === "task" || purpose.kind === "upload" || purpose.kind === "signal" || purpose.kind === "cancel";
 
 /** Whether the message is of any use to a session that does not exist. */
 export const makesSession = ({ purpose }: Task): boolean => purpose?.kind !== "answer" && purpose?.kind !== "probe";
@@ -91,13 +91,15 @@ export class Inbox {
       waits.match(name);
       return signal;
     }
-    const { busy, caller } = purpose as Extract<Purpose, { kind: "task" }>;
+    const { busy, caller, files } = purpose as Extract<Purpose, { kind: "task" }>;
     const refusal =
       busy === "reject" && inbox.size > 0 ? BUSY : this.#refusal(busy === "interrupt" ? 0 : inbox.size, full);
     if (refusal) return refusal;
     // The newest first, so that the queued ones are gone before the turn's end could start one.
-    if (busy === "interrupt") for (const key of [...inbox.keys()].reverse()) cancel(key, INTERRUPTED);
-    const admitted = tasks.accept({ type: "accepted", ...identityOf(task), input: task.input, caller });
+    if (busy === "interrupt")
+      for (const { key, upload } of [...inbox.values()].reverse()) if (!upload) cancel(key, INTERRUPTED);
+    const upload = purpose.kind === "upload" || undefined;
+    const admitted = tasks.accept({ type: "accepted", ...identityOf(task), input: task.input, caller, files, upload });
     waits.match(NEXT_TASK);
     if (caller) calls.probe(task.key, { kind: "probe", origin: caller, path: [] });
     return admitted;

@@ -7,17 +7,21 @@ import type { Usage } from "../protocol/models.ts";
 import type { Payload } from "../protocol/payload.ts";
 import type {
   Accepted,
+  Egressed,
   Ended,
+  Filed,
   HibernationReason,
   JournalRecord,
   LogLevel,
   ResponsePart,
+  Restartable,
   Snapshot,
   TaskIdentity,
   TurnRecord,
 } from "../protocol/records.ts";
 import type { FoundTask } from "../protocol/store.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
+import type { Parcel } from "../protocol/workspace.ts";
 
 /** Where a dispatch's answer goes. The core only hands it back. */
 export type Caller = (answer: DispatchAnswer) => void;
@@ -36,7 +40,20 @@ export interface TurnRules {
   sessionTokens: number;
 }
 
+export type FilesEvent = { type: "files" } & (
+  | { what: "record"; record: Filed | Restartable }
+  /** Answers `unpack`, with the `data` of a `filed` record or with why there is none. */
+  | { what: "unpacked"; key: TaskKey; data?: Uint8Array; error?: TaskError }
+  /** Whether the code sandbox has background processes. */
+  | { what: "busy"; busy: boolean }
+  /** Answers `save-files`. */
+  | { what: "saved" }
+  /** Answered by `connect`. */
+  | { what: "connection"; ticket: number; record: Egressed }
+);
+
 export type Event =
+  | FilesEvent
   /** `allNew`: the store has just said that it knows none of these tasks. */
   | { type: "dispatch"; dispatch: Dispatch; caller: Caller; allNew?: boolean; now: number }
   | { type: "looked-up"; query: number; found: FoundTask[] }
@@ -83,6 +100,11 @@ export type Command =
   /** `keyed`: add the effect's id as `Idempotency-Key`. */
   | { type: "fetch"; key: TaskKey; effect: number; request: HttpRequest; keyed: boolean }
   | { type: "abort-fetch"; effect: number }
+  | { type: "unpack"; key: TaskKey; files: Parcel }
+  /** Store what background processes have written. */
+  | { type: "save-files" }
+  /** The connection's record is durable. */
+  | { type: "connect"; ticket: number; refusal: string | undefined }
   | { type: "log"; task: TaskIdentity; level: LogLevel; text: string }
   /** Every task has ended. */
   | { type: "idle" }

@@ -5,6 +5,7 @@ import type { HibernationReason } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import { Admission } from "./admission.ts";
 import { Calls } from "./calls.ts";
+import { Files } from "./files.ts";
 import type { Fold } from "./fold.ts";
 import { Gate } from "./gate.ts";
 import { cancellation, Inbox } from "./inbox.ts";
@@ -34,6 +35,7 @@ export class Session {
   readonly #node: string | undefined;
   readonly #parts: TurnOptions;
   readonly #schedules: Schedules;
+  readonly #files: Files;
   readonly #gate: Gate;
   readonly #admission: Admission;
   #commands: Command[] = [];
@@ -54,6 +56,7 @@ export class Session {
     this.#node = node;
     this.#draining = node === undefined;
     this.#gate = gate;
+    this.#files = new Files(gate, tasks, limits, emit);
     this.#parts = { gate, tasks, waits, calls, limits, emit };
     const inbox = new Inbox({ ...this.#parts, cancel: (key, error) => this.#cancel(key, error) });
     this.#admission = new Admission(gate, tasks, inbox, emit);
@@ -67,8 +70,9 @@ export class Session {
     return this.#idle;
   }
 
-  get stateBytes(): number {
-    return this.#gate.fold.stateBytes;
+  /** To read, and never to apply records to. */
+  get fold(): Fold {
+    return this.#gate.fold;
   }
 
   handle(event: Event): Command[] {
@@ -144,6 +148,9 @@ export class Session {
       case "turn-failed":
         this.#turn?.fail(event.error);
         break;
+      case "files":
+        this.#files.handle(event);
+        break;
       case "hibernate":
         this.#hibernation ??= event.reason;
         break;
@@ -193,13 +200,15 @@ export class Session {
     if (this.#turn) return;
     if (nextTask && !turn?.suspended && !this.#draining) {
       this.#idle = false;
-      this.#turn = new Turn(nextTask, this.#parts);
+      if (this.#files.admit(nextTask)) this.#turn = new Turn(nextTask, this.#parts);
       return;
     }
     if (this.#admission.deciding) return;
     if (!this.#draining && turn && wakeAt < this.#now + DUE_SOON_MS) return;
-    const reason = this.#draining ? "drain" : turn ? "waiting" : this.#hibernation;
+    // Sleep stops background processes, so a waiting turn that has some is only idle.
+    const reason = this.#draining ? "drain" : turn && !this.#files.busy ? "waiting" : this.#hibernation;
     if (reason || !exists) {
+      if (!this.#files.maySleep()) return;
       this.closing = true;
       if (reason && exists && this.#node !== undefined) this.#gate.append({ type: "hibernated", reason });
       this.#gate.release();

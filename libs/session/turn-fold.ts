@@ -1,6 +1,7 @@
 import type { TaskError, TokenUsage } from "../protocol/api.ts";
 import { routeOf } from "../protocol/guest.ts";
-import { type JournalRecord, OUTCOME_UNKNOWN, type TurnRecord } from "../protocol/records.ts";
+import { JOB_METHOD, startsProcess } from "../protocol/jobs.ts";
+import { type Egressed, type JournalRecord, OUTCOME_UNKNOWN, type TurnRecord } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import { WaitFold } from "./wait-fold.ts";
 import { weightOf } from "./weight.ts";
@@ -14,9 +15,16 @@ export interface Effect {
   respondedAt: number | undefined;
 }
 
-type TurnFoldRecord = Exclude<JournalRecord, { type: "accepted" | "started" | "ended" | "signalled" | "rescheduled" }>;
+type TurnFoldRecord = Exclude<
+  JournalRecord,
+  { type: "accepted" | "started" | "ended" | "signalled" | "rescheduled" | "restartable" }
+>;
 
 const EFFECTS = new Set<TurnRecord["type"]>(["requested", "stepped", "asked", "scheduled", "unscheduled"]);
+
+/** What a tunnel carries cannot be seen. */
+export const mayChangeWorld = ({ method, refusal }: Egressed): boolean =>
+  refusal === undefined && method !== "GET" && method !== "HEAD";
 
 /** What the records of the turn in progress add up to. */
 export class TurnFold {
@@ -36,6 +44,8 @@ export class TurnFold {
   suspended: { until?: number } | undefined;
   interruption: TaskError | undefined;
   usage: TokenUsage | undefined;
+  /** Commands that are running, and could still be run again from their start. */
+  #repeatable: Set<number> | undefined;
   #history: { position: number; record: TurnRecord }[] = [];
 
   constructor(key: TaskKey, version: string) {
@@ -45,6 +55,10 @@ export class TurnFold {
 
   get history(): TurnRecord[] {
     return this.#history.map(({ record }) => record);
+  }
+
+  get hasUnknownCommand(): boolean {
+    return [...this.closedRoutes].some((route) => route.startsWith(`${JOB_METHOD} `));
   }
 
   apply(position: number, record: TurnFoldRecord): void {
@@ -85,6 +99,12 @@ export class TurnFold {
       case "posted":
         if (record.site) this.bytes += weightOf(record);
         break;
+      case "filed":
+        if (record.collectedFor !== undefined) this.#forbidRepeats(record.collectedFor);
+        break;
+      case "egressed":
+        if (mayChangeWorld(record)) this.#forbidRepeats(0);
+        break;
       case "restarted":
         this.#restart(record.effect, record.from);
         break;
@@ -105,6 +125,7 @@ export class TurnFold {
     if (record.type === "requested") {
       const { method, url, hash, safe } = record;
       this.effects.set(record.effect, { route: routeOf(method, url), hash, safe, done: false, respondedAt: undefined });
+      if (startsProcess(url)) this.#repeatable = (this.#repeatable ?? new Set<number>()).add(record.effect);
     } else if (record.type === "asked") {
       this.waits.add(record.effect, record.ask);
     } else if (record.type === "responded" && this.waits.has(record.effect)) {
@@ -113,8 +134,15 @@ export class TurnFold {
       const effect = this.effects.get(record.effect) as Effect;
       effect.respondedAt ??= position;
       effect.done = record.done === true;
+      if (effect.done) this.#repeatable?.delete(record.effect);
     }
     this.#trackRoutes(record);
+  }
+
+  /** Nobody can tell which of the running commands a connection or a stored change came from. */
+  #forbidRepeats(except: number): void {
+    for (const number of this.#repeatable ?? [])
+      if (number !== except) (this.effects.get(number) as Effect).safe = false;
   }
 
   #trackRoutes(record: TurnRecord): void {

@@ -74,6 +74,8 @@ export class Waits {
         this.answer(effect, { data: offer.data, offer: key, from: offer.sender });
         continue;
       }
+      // Files go in between turns.
+      if (offer.files) continue;
       const data = isBlob(offer.input) ? (this.#input?.key === key ? this.#input.bytes : undefined) : offer.input;
       if (data) {
         this.#input = undefined;

@@ -2,6 +2,7 @@ import { inlineSizeOf } from "../protocol/payload.ts";
 import { dataOf, type JournalRecord } from "../protocol/records.ts";
 
 const RECORD_OVERHEAD = 160;
+const PIECE_BYTES = 64;
 const MAX_BYTES_PER_CHARACTER = 3;
 
 /** An upper estimate of a record's encoded size, without its `data`. */
@@ -14,7 +15,16 @@ export const weightOf = (record: JournalRecord): number => fixedWeightOf(record)
 function variableWeightOf(record: JournalRecord): number {
   switch (record.type) {
     case "accepted":
-      return inlineSizeOf(record.input) + (record.caller?.peer.length ?? 0) + text(record.schedule?.name);
+      return (
+        inlineSizeOf(record.input) +
+        (record.caller?.peer.length ?? 0) +
+        text(record.schedule?.name) +
+        (record.files?.list.length ?? 0) * PIECE_BYTES
+      );
+    case "egressed":
+      return text(record.method) + text(record.target) + text(record.refusal);
+    case "restartable":
+      return text(record.name);
     case "seeded":
       return record.seed.length;
     case "read":

@@ -1,7 +1,5 @@
-import type { AgentDirectory } from "../../libs/journal/agents.ts";
 import { needsBlob } from "../../libs/journal/blobs.ts";
 import type { HeldSession, TurnCommand, TurnHost } from "../../libs/journal/held-session.ts";
-import type { ServiceContext } from "../../libs/platform/service.ts";
 import { partsOf } from "../../libs/protocol/address.ts";
 import type { Notice } from "../../libs/protocol/fleet.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
@@ -10,10 +8,10 @@ import type { AgentSandbox } from "./agent-sandbox.ts";
 import { Alarm } from "./alarm.ts";
 import type { IdleSessions } from "./idle-sessions.ts";
 import { RunningTurn, type TurnTools } from "./running-turn.ts";
+import { WorkspaceSlot, type WorkspaceTools } from "./workspace/slot.ts";
 
 /** What a node's sessions share. */
-export interface Node extends ServiceContext, TurnTools {
-  agents: AgentDirectory;
+export interface Node extends WorkspaceTools, TurnTools {
   idle: IdleSessions;
 }
 
@@ -21,6 +19,7 @@ export interface Node extends ServiceContext, TurnTools {
 export class AwakeSession implements TurnHost {
   readonly #session: HeldSession;
   readonly #node: Node;
+  readonly #workspace: WorkspaceSlot;
   #turn: RunningTurn | undefined;
   #alarm: Alarm | undefined;
   /** The sandbox that may still have the state from the last turn. */
@@ -29,6 +28,7 @@ export class AwakeSession implements TurnHost {
   constructor(session: HeldSession, node: Node) {
     this.#session = session;
     this.#node = node;
+    this.#workspace = new WorkspaceSlot(session, node);
   }
 
   perform(command: TurnCommand): void {
@@ -38,7 +38,7 @@ export class AwakeSession implements TurnHost {
       case "find-sandbox":
         idle.remove(this.#session);
         if (this.#turn) this.#turn.findSandbox(command);
-        else this.#turn = new RunningTurn(this.#session, this.#node, command);
+        else this.#turn = new RunningTurn(this.#session, this.#workspace, this.#node, command);
         break;
       case "run": {
         const sandbox = this.#turn?.run(command);
@@ -72,6 +72,16 @@ export class AwakeSession implements TurnHost {
         this.#turn?.leave(command.abandoned);
         this.#turn = undefined;
         break;
+      case "unpack":
+        idle.remove(this.#session);
+        this.#workspace.unpack(command.key, command.files).catch((error) => this.#session.fail(error));
+        break;
+      case "save-files":
+        this.#workspace.opened?.save();
+        break;
+      case "connect":
+        this.#workspace.opened?.connect(command.ticket, command.refusal);
+        break;
       case "result": {
         const { waiter, ended } = command;
         const notice: Notice = {
@@ -102,7 +112,8 @@ export class AwakeSession implements TurnHost {
     }
   }
 
-  close(): void {
+  close(lost: boolean): void {
+    this.#workspace.close(lost);
     this.#alarm?.set(Number.POSITIVE_INFINITY);
     this.#node.idle.remove(this.#session);
     this.#lastSandbox?.forget(this.#session.address);

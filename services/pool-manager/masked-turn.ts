@@ -67,6 +67,12 @@ export class MaskedTurn {
     };
   }
 
+  /** The workspace masks its data itself, while that is still a stream. */
+  jobResponse(onPart: OnPart): OnPart {
+    return ({ error, ...part }) =>
+      onPart({ ...part, error: error && { code: error.code, message: this.#secrets.mask.text(error.message) } });
+  }
+
   #request(message: FetchMessage): FetchMessage {
     const { effect, request } = message;
     const url = this.#url(request.url);

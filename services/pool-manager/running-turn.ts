@@ -6,6 +6,7 @@ import { agentPathOf, partsOf } from "../../libs/protocol/address.ts";
 import type { TaskError } from "../../libs/protocol/api.ts";
 import { DormouseError } from "../../libs/protocol/errors.ts";
 import type { HttpRequest, TurnMessage } from "../../libs/protocol/guest.ts";
+import { isJob } from "../../libs/protocol/jobs.ts";
 import { isModelCall } from "../../libs/protocol/models.ts";
 import { isBlob } from "../../libs/protocol/payload.ts";
 import type { Accepted, ResponsePart } from "../../libs/protocol/records.ts";
@@ -18,6 +19,7 @@ import { TurnClock } from "./turn-clock.ts";
 import type { TurnSlots } from "./turn-slots.ts";
 import type { Version } from "./version.ts";
 import type { Versions } from "./versions.ts";
+import type { WorkspaceSlot } from "./workspace/slot.ts";
 
 /** How long a sandbox has to end a turn that is interrupted, and so keep its changes. */
 const GRACE_MS = 3000;
@@ -25,6 +27,15 @@ const GRACE_MS = 3000;
 const MAX_REPLAY_MS = 10 * 60_000;
 
 type CommandOf<Type> = Extract<TurnCommand, { type: Type }>;
+
+const unpreparedError = ({ code, message }: DormouseError): TaskError =>
+  code === "invalid_config" || code === "limit_exceeded"
+    ? { code: "sandbox_crashed", name: "SandboxError", message: `the turn cannot get its sandbox: ${message}` }
+    : {
+        code: "missing_data",
+        name: "StorageError",
+        message: `the task's input or its agent's code cannot be read: ${message}`,
+      };
 
 export interface TurnTools {
   versions: Versions;
@@ -35,6 +46,7 @@ export interface TurnTools {
 /** Carries out the core's commands for one turn: finds it sandboxes and makes its requests. */
 export class RunningTurn implements Occupant {
   readonly #session: HeldSession;
+  readonly #workspace: WorkspaceSlot;
   readonly #versions: Versions;
   readonly #models: ModelCalls;
   readonly #clock: TurnClock;
@@ -56,8 +68,14 @@ export class RunningTurn implements Occupant {
   /** An earlier run of the turn has been this far. */
   #repeating = false;
 
-  constructor(session: HeldSession, { versions, slots, models }: TurnTools, command: CommandOf<"find-sandbox">) {
+  constructor(
+    session: HeldSession,
+    workspace: WorkspaceSlot,
+    { versions, slots, models }: TurnTools,
+    command: CommandOf<"find-sandbox">,
+  ) {
     this.#session = session;
+    this.#workspace = workspace;
     this.#versions = versions;
     this.#models = models;
     this.#clock = new TurnClock(command.ranMs);
@@ -73,9 +91,8 @@ export class RunningTurn implements Occupant {
       () => !this.#left,
     ).catch((error) => {
       if (this.#left) return;
-      if (!(error instanceof DormouseError)) return this.#session.fail(error);
-      const message = `the task's input or its agent's code cannot be read: ${error.message}`;
-      this.#session.handle({ type: "turn-failed", error: { code: "missing_data", name: "StorageError", message } });
+      if (error instanceof DormouseError) this.#session.handle({ type: "turn-failed", error: unpreparedError(error) });
+      else this.#session.fail(error);
     });
   }
 
@@ -88,6 +105,7 @@ export class RunningTurn implements Occupant {
     this.#number = sandbox.run(this, { ...names, input: this.#input as Uint8Array, state, history });
     this.#replayPulsesLeft = history.length > 0 ? MAX_REPLAY_MS / PULSE_MS : 0;
     if (history.length === 0) this.#clock.start();
+    this.#workspace.beginTurn(this.#version as Version);
     return sandbox;
   }
 
@@ -122,12 +140,8 @@ export class RunningTurn implements Occupant {
       if (part.done) this.#requests?.delete(effect);
       this.#session.handle({ type: "response", effect, part });
     };
-    const onPart = this.#masked?.responseTo(request, respond) ?? respond;
-    const abort = isModelCall(request.url)
-      ? this.#models.send(this.#session, request, onPart)
-      : (this.#version as Version).broker.send({ ...request, headers }, onPart);
     this.#requests ??= new Map();
-    this.#requests.set(effect, abort);
+    this.#requests.set(effect, this.#send(effect, { ...request, headers }, respond));
   }
 
   abortFetch(effect: number): void {
@@ -141,8 +155,9 @@ export class RunningTurn implements Occupant {
     this.#leaving?.abort();
     clearTimeout(this.#linger);
     if (abandoned) this.#sandbox?.abandon(this.#number, address);
-    else this.#sandbox?.finish(this.#number, address, core.stateBytes);
-    if (this.#wanted.alone) this.#sandbox?.link.destroy();
+    else this.#sandbox?.finish(this.#number, address, core.fold.stateBytes);
+    if (this.#sandbox) this.#version?.release(this.#sandbox, this.#workspace.owner);
+    this.#workspace.opened?.endTurn(!abandoned);
     if (this.#version) {
       this.#version.users--;
       this.#version.lastUsedAt = performance.now();
@@ -192,6 +207,19 @@ export class RunningTurn implements Occupant {
     }
   }
 
+  /** Gives a function that aborts the request. */
+  #send(effect: number, request: HttpRequest, respond: (part: ResponsePart) => void): () => void {
+    const version = this.#version as Version;
+    if (isJob(request.url)) {
+      const onPart = this.#masked?.jobResponse(respond) ?? respond;
+      return this.#workspace.send(version, request, { effect, id: `${this.#task.key}-${effect}`, onPart });
+    }
+    const onPart = this.#masked?.responseTo(request, respond) ?? respond;
+    return isModelCall(request.url)
+      ? this.#models.send(this.#session, request, onPart)
+      : version.broker.send(request, onPart);
+  }
+
   #endReplay(): void {
     this.#replayPulsesLeft = 0;
     this.#clock.start();
@@ -212,9 +240,10 @@ export class RunningTurn implements Occupant {
       this.#masked ??= new MaskedTurn(secrets);
       await secrets.refresh();
     }
-    const sandbox = await this.#takeSandbox(this.#version);
+    const { owner } = this.#workspace;
+    const sandbox = await this.#version.sandboxFor(owner, this.#wanted.alone, () => this.#whenLeaving());
     if (this.#left) {
-      if (this.#wanted.alone) sandbox.link.destroy();
+      this.#version.release(sandbox, owner);
       return;
     }
     if (sandbox.isDead) throw new DormouseError("unavailable", "the sandbox died before the turn began");
@@ -222,9 +251,9 @@ export class RunningTurn implements Occupant {
     this.#session.handle({ type: "sandbox-ready", version: agent.version, rules });
   }
 
-  #takeSandbox(version: Version): AgentSandbox | Promise<AgentSandbox> {
-    if (!this.#wanted.alone) return version.shared();
+  #whenLeaving(): AbortSignal {
     this.#leaving ??= new AbortController();
-    return version.alone(this.#leaving.signal);
+    if (this.#left) this.#leaving.abort();
+    return this.#leaving.signal;
   }
 }

@@ -32,7 +32,7 @@ export interface IntakeOptions {
 function withBusyPolicy(task: Task, { manifest: { busy } }: AgentVersion): Task {
   const { purpose } = task;
   if (busy === "queue" || (purpose && purpose.kind !== "task")) return task;
-  return { ...task, purpose: { kind: "task", caller: purpose?.caller, busy: purpose?.busy ?? busy } };
+  return { ...task, purpose: { ...purpose, kind: "task", busy: purpose?.busy ?? busy } };
 }
 
 /** Turns a partition's messages into tasks for known agents, keeping their order when one needs the store. */
