@@ -71,6 +71,25 @@ clientCommand("cancel")
   .argument("<task>", "the task's id")
   .action(async (id, options) => (await import("./cancel.ts")).cancel(id, options));
 
+const CP_EXAMPLES = `
+Examples:
+  dormouse cp analyst alice sales.csv :data/    a file into the workspace's folder data
+  dormouse cp analyst alice :report .           a file or a folder out of it
+  dormouse cp analyst alice : backup            the whole workspace
+  dormouse cp analyst alice :notes.txt -        to standard output`;
+
+clientCommand("cp")
+  .description("copy a file or a folder into or out of a session's workspace")
+  .argument("<agent>", "the agent's name")
+  .argument("<session>", "the session's id")
+  .argument("<source>", "a local path, :path in the workspace, or - for standard input")
+  .argument("<target>", "a local path, :path in the workspace, or - for standard output")
+  .addHelpText("after", CP_EXAMPLES)
+  .showHelpAfterError(CP_EXAMPLES)
+  .action(async (agent, session, source, target, options) =>
+    (await import("./cp.ts")).cp({ agent, session, source, target }, options),
+  );
+
 const secret = program.command("secret").description("manage the secrets that agents use");
 
 clientCommand("set", secret)

@@ -2,8 +2,8 @@ import type { AgentBody, Bundle, FleetBody, Page, SessionStatus, SessionSummary,
 import { type Duration, toMilliseconds } from "../protocol/duration.ts";
 import { hasEnded } from "../protocol/task-status.ts";
 import { segment, taskPath } from "./paths.ts";
-import { Session, WAIT_MS } from "./session.ts";
-import { type CallOptions, type ClientOptions, Transport } from "./transport.ts";
+import { Session } from "./session.ts";
+import { type CallOptions, type ClientOptions, Transport, WAIT_MS } from "./transport.ts";
 
 export interface PageOptions extends CallOptions {
   limit?: number;

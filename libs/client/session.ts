@@ -3,9 +3,10 @@ import { hasEnded } from "../protocol/task-status.ts";
 import type { InputOf, OutputOf, StateOf } from "../sdk/agent.ts";
 import { RequestError, TaskFailedError } from "./errors.ts";
 import { type EventOptions, followEvents } from "./events.ts";
+import { Files } from "./files.ts";
 import { assertHeaderText, newIdempotencyKey } from "./idempotency-key.ts";
 import { segment, taskPath } from "./paths.ts";
-import type { CallOptions, Transport } from "./transport.ts";
+import { type CallOptions, type Transport, WAIT_MS } from "./transport.ts";
 
 export interface SignalOptions extends CallOptions {
   /** Sending the same key again gives the same task. Default: a new one. */
@@ -17,17 +18,16 @@ export interface SendOptions extends SignalOptions {
   busy?: BusyPolicy;
 }
 
-/** A long wait is a series of these: proxies commonly cut a request that is silent for a minute. */
-export const WAIT_MS = 30_000;
-
 /** One session of one agent. Making it sends nothing: a session begins with its first task. */
 export class Session<Agent = unknown> {
+  readonly files: Files;
   readonly #transport: Transport;
   readonly #path: string;
 
   constructor(transport: Transport, path: string) {
     this.#transport = transport;
     this.#path = path;
+    this.files = new Files(transport, `${path}/files`);
   }
 
   /** Resolves once the task is accepted, and so will run whatever fails. */

@@ -4,6 +4,7 @@ import { Attempt } from "./attempt.ts";
 import { Backoff } from "./backoff.ts";
 import { RequestError } from "./errors.ts";
 import { assertHeaderText } from "./idempotency-key.ts";
+import { bodyFor, type FileContent, type UploadBody } from "./upload-body.ts";
 
 export interface ClientOptions {
   /** A gateway, as in `http://127.0.0.1:7070`. */
@@ -20,15 +21,22 @@ export interface CallOptions {
   signal?: AbortSignal;
 }
 
-interface Call extends CallOptions {
+export interface Call extends CallOptions {
   method?: "POST" | "PUT" | "DELETE";
-  query?: Record<string, string | number | undefined>;
+  query?: Record<string, string | number | boolean | undefined>;
+  headers?: Record<string, string>;
   /** JSON. */
   body?: string;
+  /** A body that is not JSON, and how long it may take to send. */
+  content?: FileContent;
+  sendingMs?: number;
   idempotencyKey?: string;
   /** How long the server may hold the request open. */
   waitMs?: number;
 }
+
+/** A long wait is a series of these: proxies commonly cut a request that is silent for a minute. */
+export const WAIT_MS = 30_000;
 
 /** Over two of the keep-alive comments that an event stream carries every 15 seconds. */
 const DEFAULT_TIMEOUT = "40s";
@@ -74,21 +82,28 @@ export class Transport {
     return new Backoff(this.#retryForMs, signal);
   }
 
-  newAttempt({ signal, waitMs = 0 }: Call): Attempt {
-    return new Attempt(this.#url, this.#timeoutMs + waitMs, signal);
+  newAttempt({ signal, waitMs = 0, sendingMs = 0 }: Call): Attempt {
+    return new Attempt(this.#url, this.#timeoutMs + waitMs + sendingMs, signal);
   }
 
   async request<Body>(path: string, call: Call): Promise<Body> {
     const backoff = this.newBackoff(call);
     for (;;) {
+      const upload = call.content === undefined ? undefined : bodyFor(call.content);
       const attempt = this.newAttempt(call);
       try {
-        const response = await this.open(attempt, path, call);
+        const response = await this.open(attempt, path, call, upload);
         if (response.status === 204) return undefined as Body;
         const body = parseJson(await attempt.wait(response.text()));
         if (body === undefined) throw this.unexpected(response);
         return body as Body;
       } catch (error) {
+        if (upload) {
+          // It may still be sending.
+          attempt.close();
+          upload.close();
+          if (upload.failure || !upload.repeatable) throw call.signal?.reason ?? upload.failure ?? error;
+        }
         await backoff.after(error);
       } finally {
         attempt.release();
@@ -97,18 +112,20 @@ export class Transport {
   }
 
   /** Sends the request once. Gives a successful response whose body is yet to be read. */
-  async open(attempt: Attempt, path: string, { method, query, body, idempotencyKey, waitMs }: Call): Promise<Response> {
+  async open(attempt: Attempt, path: string, call: Call, upload?: UploadBody): Promise<Response> {
+    const { method, query, body, idempotencyKey, waitMs } = call;
     const url = new URL(this.#url + path);
     for (const [name, value] of Object.entries(query ?? {}))
       if (value !== undefined) url.searchParams.set(name, String(value));
     if (waitMs) url.searchParams.set("wait", `${Math.ceil(waitMs)}ms`);
     const headers = {
+      ...call.headers,
       authorization: this.#authorization,
       ...(body && { "content-type": "application/json" }),
       ...(idempotencyKey && { "idempotency-key": idempotencyKey }),
     };
     // Following a redirect could turn a POST into a GET.
-    const init = { method, headers, body, signal: attempt.signal, redirect: "manual" } as const;
+    const init = { method, headers, body, signal: attempt.signal, redirect: "manual", ...upload?.init } as const;
     const response = await attempt.wait(this.#fetch(url.href, init));
     if (response.ok) return response;
     const problem = parseJson(await attempt.wait(response.text())) as Partial<ProblemBody> | undefined;

@@ -84,6 +84,23 @@ export interface AgentBody {
   deployed_at: string;
 }
 
+interface FileNames {
+  /** As text: a byte that is not UTF-8 shows as U+FFFD. */
+  name: string;
+  /** From the top of the workspace, as text. */
+  path: string;
+  /** The same, exactly, and ready for a URL: percent-encoded bytes. */
+  encoded_path: string;
+}
+
+/** An entry of a workspace. `mode` is in octal, as in `644`. */
+export type FileBody = FileNames &
+  (
+    | { kind: "file"; mode: string; size: number; modified_at: string; hash: string }
+    | { kind: "folder"; mode: string }
+    | { kind: "link"; target: string }
+  );
+
 export interface Page<Item> {
   items: Item[];
   /** Pass as `cursor` for the next page; null on the last. */

@@ -2,12 +2,14 @@ import Fastify, { type FastifyInstance } from "fastify";
 import { healthOf } from "../../libs/platform/service.ts";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import { authenticator } from "./auth.ts";
+import { shieldFilePath } from "./files/url-path.ts";
 import type { Gateway } from "./gateway.ts";
 import { OpenRequests } from "./open-requests.ts";
 import { errorHandler, refuseUnreadable, sendProblem } from "./problems.ts";
 import { maxBodyBytes } from "./requests.ts";
 import { agentRoutes } from "./routes/agents.ts";
 import { eventRoutes } from "./routes/events.ts";
+import { fileRoutes } from "./routes/files.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
 import { secretRoutes } from "./routes/secrets.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
@@ -30,6 +32,7 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
     bodyLimit: maxBodyBytes(gateway),
     requestTimeout: REQUEST_TIMEOUT_MS,
     routerOptions: { maxParamLength: MAX_PARAM_LENGTH },
+    rewriteUrl: shieldFilePath,
     frameworkErrors: handleError,
     clientErrorHandler: refuseUnreadable,
     return503OnClosing: false,
@@ -65,7 +68,7 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
   });
 
   for (const path of HEALTH_PATHS) app.get(path, (_request, reply) => reply.code(healthOf(path, isReady)).send());
-  for (const routes of [taskRoutes, sessionRoutes, eventRoutes, agentRoutes, secretRoutes, fleetRoutes])
+  for (const routes of [taskRoutes, sessionRoutes, eventRoutes, fileRoutes, agentRoutes, secretRoutes, fleetRoutes])
     routes(app, gateway);
   app.get(WEBSOCKET_PATH, (_request, reply) =>
     sendProblem(reply, { code: "invalid_request", message: "this route takes a WebSocket handshake, with no query" }),

@@ -11,8 +11,7 @@ const PROBLEM_TYPE = "application/problem+json";
 
 export const INTERNAL: Refusal = { code: "internal", message: "the gateway failed; its log has the cause" };
 
-export function problemOf({ code, message }: Refusal): ProblemBody {
-  const status = httpStatusOf(code);
+export function problemOf({ code, message }: Refusal, status = httpStatusOf(code)): ProblemBody {
   return { type: "about:blank", title: STATUS_CODES[status] ?? "", status, detail: message, code };
 }
 
@@ -24,8 +23,8 @@ function headersFor(status: number): Record<string, string> {
   };
 }
 
-export function sendProblem(reply: FastifyReply, refusal: Refusal): FastifyReply {
-  const body = problemOf(refusal);
+export function sendProblem(reply: FastifyReply, refusal: Refusal, status?: number): FastifyReply {
+  const body = problemOf(refusal, status);
   return reply.code(body.status).headers(headersFor(body.status)).send(JSON.stringify(body));
 }
 
@@ -39,8 +38,12 @@ export function refuseOnSocket(socket: Duplex, refusal: Refusal): void {
   socket.destroy();
 }
 
+/** The connections that files are coming in on. These have a longer time limit than the server's, and keep it themselves. */
+export const uploading = new WeakSet<Duplex>();
+
 /** Answers what Node could not read as HTTP. */
 export function refuseUnreadable(error: ConnectionError, socket: Duplex): void {
+  if (error.code === "ERR_HTTP_REQUEST_TIMEOUT" && uploading.has(socket)) return;
   refuseOnSocket(
     socket,
     error.code === "HPE_HEADER_OVERFLOW"

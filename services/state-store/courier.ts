@@ -7,6 +7,7 @@ import { isBlob, NO_INPUT, type Payload } from "../../libs/protocol/payload.ts";
 import type { CallSite, Posted } from "../../libs/protocol/records.ts";
 import type { BlobStore } from "../../libs/protocol/store.ts";
 import { taskIdOf } from "../../libs/protocol/task-key.ts";
+import type { Grant } from "./grants.ts";
 
 /** Refusals that a second delivery of the same task might not meet. */
 const PASSING = new Set<Refusal["code"]>(["session_busy", "inbox_full", "store_full"]);
@@ -15,18 +16,22 @@ const PASSING = new Set<Refusal["code"]>(["session_busy", "inbox_full", "store_f
 export class Courier {
   readonly #submissions: Submissions;
   readonly #blobs: BlobStore;
+  readonly #grant: Grant;
 
-  constructor(submissions: Submissions, blobs: BlobStore) {
+  constructor(submissions: Submissions, blobs: BlobStore, grant: Grant) {
     this.#submissions = submissions;
     this.#blobs = blobs;
+    this.#grant = grant;
   }
 
   /** Resolves once the recipient's journal has it, or the sender's has the refusal. Rejects if it must be tried again. */
   async deliver(from: Address, { to, key, trace, purpose, site, data = NO_INPUT }: Posted<Payload>): Promise<void> {
     const refusal = await refusalOrRetry(async () => {
-      // Each session owns its blobs, so that deleting one breaks no other.
+      // Each session owns its blobs and packs, so that deleting one breaks no other.
       const input = isBlob(data) ? await putBlob(this.#blobs, to, await bytesOf(this.#blobs, from, data), true) : data;
-      await this.#submissions.submit({ address: to, key, trace, input, purpose, waitMs: 0 });
+      const files = purpose.kind === "task" && purpose.files;
+      const own = files ? { ...purpose, files: await this.#grant(from, to, files) } : purpose;
+      await this.#submissions.submit({ address: to, key, trace, input, purpose: own, waitMs: 0 });
     });
     // The outbox may deliver it again, and a task whose sender was told of a refusal must not run after all.
     if (site && refusal && PASSING.has(refusal.code))

@@ -1,5 +1,6 @@
 import { serve } from "../../libs/bus/calls.ts";
 import { announceCommits } from "../../libs/bus/commit-feed.ts";
+import { retrying, within } from "../../libs/bus/retry.ts";
 import { StreamWriter } from "../../libs/bus/stream-writer.ts";
 import { keepStreams } from "../../libs/bus/streams.ts";
 import { HeldSessions } from "../../libs/journal/held-sessions.ts";
@@ -14,6 +15,7 @@ import { catalogue } from "./catalogue.ts";
 import { Courier } from "./courier.ts";
 import { Eraser } from "./eraser.ts";
 import { fixPartitions } from "./fleet-record.ts";
+import { granting } from "./grants.ts";
 import { Merger } from "./merger.ts";
 import { metering } from "./metering.ts";
 import { openStorage } from "./object-storage.ts";
@@ -25,6 +27,9 @@ import { redisJournal } from "./redis-journal.ts";
 import { registry } from "./registry.ts";
 import { Scripts } from "./scripts.ts";
 import { secrets } from "./secrets.ts";
+
+/** For one pack. After that the outbox starts the whole copy again. */
+const GRANT_PATIENCE_MS = 5000;
 
 export async function start({ config, log, bus }: ServiceContext): Promise<RunningService> {
   const { partitions, limits } = config;
@@ -39,7 +44,17 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
   const packs = packStore(scripts, storage);
   const submissions = new Submissions(bus);
   submissions.partitions = partitions;
-  const outbox = new Outbox(scripts, new StreamWriter(bus), new Courier(submissions, blobs), audienceOf(bus), log);
+  const grant = granting(
+    retrying(packs, () => within(GRANT_PATIENCE_MS)),
+    config,
+  );
+  const outbox = new Outbox(
+    scripts,
+    new StreamWriter(bus),
+    new Courier(submissions, blobs, grant),
+    audienceOf(bus),
+    log,
+  );
   const announce = announceCommits(bus);
   let commits = 0;
   const journal = redisJournal(scripts, (address, entry, packed) => {

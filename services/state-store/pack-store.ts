@@ -3,13 +3,13 @@ import { DormouseError } from "../../libs/protocol/errors.ts";
 import { FORMAT_VERSION } from "../../libs/protocol/subjects.ts";
 import { digestOf } from "../../libs/protocol/task-key.ts";
 import { PACK_BYTES, type PackOwner, type PackStore } from "../../libs/protocol/workspace.ts";
+import { Allowance } from "../../libs/transfer/allowance.ts";
 import type { ObjectStorage } from "./object-storage.ts";
 import { asBuffer, type Scripts } from "./scripts.ts";
 
 const PACK_NAME = /^[A-Za-z0-9_-]{22}$/;
-/** The bytes that calls in progress may hold. A small call counts for its connection. */
+/** The bytes that calls in progress may hold. */
 const MAX_BYTES_IN_FLIGHT = 64 * PACK_BYTES;
-const LEAST_CALL_BYTES = 128 * 1024;
 
 /** What the key of every object of one incarnation of a session starts with. */
 export function sessionPrefix({ address, origin }: PackOwner): string {
@@ -26,28 +26,16 @@ function packKey(request: PackOwner & { pack: string }): string {
 
 /** Workspaces' bytes in object storage. */
 export function packStore(scripts: Scripts, storage: ObjectStorage): PackStore {
-  let bytesInFlight = 0;
-
-  async function holding<Result>(bytes: number, call: () => Promise<Result>): Promise<Result> {
-    const held = Math.max(bytes, LEAST_CALL_BYTES);
-    if (bytesInFlight + held > MAX_BYTES_IN_FLIGHT)
-      throw new DormouseError("unavailable", "the state-store is moving as many files as it can");
-    bytesInFlight += held;
-    try {
-      return await call();
-    } finally {
-      bytesInFlight -= held;
-    }
-  }
-
+  const allowance = new Allowance("state-store", MAX_BYTES_IN_FLIGHT);
   return {
-    putPack: (request) => holding(request.data.length, () => storage.put(packKey(request), asBuffer(request.data))),
+    putPack: (request) =>
+      allowance.hold(request.data.length, () => storage.put(packKey(request), asBuffer(request.data))),
 
     async readPack(request) {
       const { offset, length } = request;
       if (!isCount(offset) || !isCount(length) || length === 0 || offset + length > PACK_BYTES)
         throw new DormouseError("invalid_request", `no pack has ${length} bytes at ${offset}`);
-      return holding(length, () => storage.read(packKey(request), offset, length));
+      return allowance.hold(length, () => storage.read(packKey(request), offset, length));
     },
 
     originOf: ({ address }) => scripts.onOwner("origin", address),

@@ -39,22 +39,26 @@ function summaryAt(address: Address, info: SessionInfo): SessionSummary {
   return summaryOf(agent, sessionId, info);
 }
 
+export async function orNotFound<Found>(
+  { agents }: Gateway,
+  address: Address,
+  found: Found | null | undefined,
+): Promise<Found> {
+  if (found) return found;
+  await agents.get(agentPathOf(address));
+  throw new DormouseError(
+    "not_found",
+    `there is no session ${JSON.stringify(partsOf(address).sessionId)}: a task makes one`,
+  );
+}
+
 export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
   const { config, store, calls, agents } = gateway;
   const nodeOf = (holder: string): NodeApi => calls.to<NodeApi>(subjects.node(holder), "node");
 
-  async function orNotFound<Found>(address: Address, found: Found | null): Promise<Found> {
-    if (found) return found;
-    await agents.get(agentPathOf(address));
-    throw new DormouseError(
-      "not_found",
-      `there is no session ${JSON.stringify(partsOf(address).sessionId)}: a task makes one`,
-    );
-  }
-
   app.get(SESSION_PATH, async (request, reply) => {
     const address = addressIn(request, gateway);
-    const { info, image } = await orNotFound(address, await store.open({ address }));
+    const { info, image } = await orNotFound(gateway, address, await store.open({ address }));
     const fold = await loadFold(store, address, image);
     const schedules = [...fold.schedules.values()].map(({ name, at, cron }) => ({
       name,
@@ -81,7 +85,7 @@ export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
   app.post(`${SESSION_PATH}/hibernate`, async (request, reply) => {
     const address = addressIn(request, gateway);
     const signal = whileWanted(reply, gateway, waitIn(request, HIBERNATE_WAIT_MS));
-    const describe = async (): Promise<SessionInfo> => orNotFound(address, await store.describe({ address }));
+    const describe = async (): Promise<SessionInfo> => orNotFound(gateway, address, await store.describe({ address }));
     let info = await describe();
     while (info.holder || info.busy) {
       const { holder, epoch } = info;
