@@ -19,8 +19,9 @@ interface DevFlags {
 const ECHO_MS = 300;
 
 async function startFleet({ port, data }: DevFlags): Promise<LocalFleet> {
-  const preferredPort = loadConfig().port;
-  for (const name of ["nats-server", "redis-server", "bwrap"] as const) await ensureProgram(name, print);
+  const { port: preferredPort, sandbox } = loadConfig();
+  for (const name of ["nats-server", "redis-server"] as const) await ensureProgram(name, print);
+  if (sandbox.driver === "bubblewrap") await ensureProgram("bwrap", print);
   let ready = false;
   const fleet = await LocalFleet.start({
     dataDir: data,

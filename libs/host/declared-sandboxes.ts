@@ -4,9 +4,11 @@ import { z } from "zod";
 import { size } from "../platform/settings-kinds.ts";
 import { IMAGE, IMAGE_FORM } from "../platform/settings-sandboxes.ts";
 import { NAME, NAME_RULE } from "../protocol/address.ts";
+import { messageOf } from "../protocol/errors.ts";
 import { type CodeSandboxChoice, DRIVERS } from "../protocol/manifest.ts";
 import { duration } from "../protocol/schemas.ts";
 import { MAX_AGENT_SECRETS } from "../protocol/store.ts";
+import { assertEnvironment } from "../workspace/launch-checks.ts";
 
 const MiB = 2 ** 20;
 
@@ -22,7 +24,13 @@ const gitCredential = z.strictObject({
   username: z.string().default("x-access-token"),
 });
 
-const textWithoutNul = z.string().refine((text) => !text.includes("\0"), "expected no NUL character");
+const environment = z.record(z.string(), z.string()).check(({ value, issues }) => {
+  try {
+    assertEnvironment(value);
+  } catch (error) {
+    issues.push({ code: "custom", message: messageOf(error), input: value });
+  }
+});
 
 export const agentSandbox = z.strictObject({
   driver: z.enum(DRIVERS).optional(),
@@ -35,14 +43,8 @@ export const codeSandbox = agentSandbox
   .extend({
     egress: z.array(z.string()).default([]),
     git: z.array(gitCredential).max(MAX_AGENT_SECRETS).default([]),
-    exclude: z.array(textWithoutNul.min(1)).default([]),
-    env: z
-      .record(z.string(), textWithoutNul)
-      .refine(
-        (env) => Object.keys(env).every((name) => /^[A-Za-z_]\w*$/.test(name)),
-        "a variable's name is a letter or _, then letters, digits and _",
-      )
-      .default({}),
+    exclude: z.array(z.string().min(1)).default([]),
+    env: environment.default({}),
     limits: z
       .strictObject({
         memory: bytes(64).optional(),

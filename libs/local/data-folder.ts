@@ -5,6 +5,7 @@ import { randomBytes } from "node:crypto";
 import {
   chmodSync,
   closeSync,
+  constants,
   existsSync,
   mkdirSync,
   openSync,
@@ -21,12 +22,25 @@ const ENTRIES = [".gitignore", "lock", "api-key", "url", "nats", "redis", "stora
 type Entry = (typeof ENTRIES)[number];
 
 const LOCK_IS_HELD = 1;
+/** O_EXLOCK and O_SHLOCK of macOS, which Node passes on but does not name. */
+const OPEN_LOCKED = { "-x": 0x20, "-s": 0x10 };
+
+/** macOS has no flock(1), but takes the same lock as it opens a file. */
+function tryOpenLocked(file: string, mode: "-x" | "-s"): number | undefined {
+  try {
+    return openSync(file, constants.O_CREAT | constants.O_RDWR | constants.O_NONBLOCK | OPEN_LOCKED[mode], 0o600);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "EAGAIN") return undefined;
+    throw error;
+  }
+}
 
 /**
  * The open file that holds the lock, or nothing if another has it. Node has no flock(2), but a lock that flock(1)
  * takes on our descriptor stays with us, and the kernel drops it when we die.
  */
 function tryLock(file: string, mode: "-x" | "-s"): number | undefined {
+  if (process.platform === "darwin") return tryOpenLocked(file, mode);
   const descriptor = openSync(file, "a", 0o600);
   const { status, error, stderr } = spawnSync("flock", ["-n", mode, "3"], {
     stdio: ["ignore", "ignore", "pipe", descriptor],
@@ -34,7 +48,9 @@ function tryLock(file: string, mode: "-x" | "-s"): number | undefined {
   if (status === 0) return descriptor;
   closeSync(descriptor);
   if (status === LOCK_IS_HELD) return undefined;
-  const cause = error ? `a local fleet needs Linux and its flock program (${error.message})` : `${stderr}`.trim();
+  const cause = error
+    ? `a local fleet needs macOS, or Linux and its flock program (${error.message})`
+    : `${stderr}`.trim();
   throw new DormouseError("unavailable", `cannot lock ${file}: ${cause}`);
 }
 

@@ -44,7 +44,7 @@ export const findOnPath = (name: string): string | undefined =>
   findIn([...(process.env.PATH ?? "").split(delimiter).filter(Boolean), "/usr/sbin"], name);
 
 function installAdvice(name: ProgramName): string {
-  if (name === "bwrap" && process.platform !== "linux") return "It exists only on Linux: use a Linux virtual machine.";
+  if (name === "bwrap" && process.platform !== "linux") return "It exists only on Linux: use the driver docker.";
   const command = Object.entries(INSTALL_COMMANDS).find(([manager]) => findOnPath(manager))?.[1];
   const { other } = PACKAGES[name];
   return command ? `Install it with: ${command} ${other}` : `Install the package ${other} and put ${name} on PATH.`;

@@ -66,6 +66,13 @@ test("storage is S3 or a folder", () => {
   expect(load({ flags: { "storage.folder": "/data" } }).storage).toEqual({ kind: "folder", path: "/data" });
 });
 
+test("code sandboxes follow sandbox.driver, and lists and objects are read from the file", () => {
+  const mounts = { models: { source: "/srv/m", target: "/m" } };
+  const sandbox = { driver: "docker", drivers: ["docker", "gvisor"], allowGpus: true };
+  const file = { sandbox, mounts, rootFolders: { "tools:1.2": "/srv/t" } };
+  expect(load({ file })).toMatchObject({ ...file, codeSandbox: { driver: "docker", diskBytes: 500e6 } });
+});
+
 test("the default of minIdle gives way to a smaller maxTotal", () => {
   expect(load({ env: { DORMOUSE_SANDBOX_MAX_TOTAL: "1" } }).sandbox.minIdle).toBe(1);
 });
@@ -84,6 +91,12 @@ test.each([
   [{ file: '{ "port": 1,\n"port": 2 }' }, /port is set twice, at .*:1 and .*:2/],
   [{ file: "[1]" }, /must hold one JSON object/],
   [{ file: { sandbox: { minIdle: 21 } } }, /sandbox.minIdle .* and sandbox.maxTotal \(from its default\)/],
+  [{ file: { codeSandbox: { minIdle: 21 } } }, /codeSandbox.minIdle .* and codeSandbox.maxTotal/],
+  [{ file: { sandbox: { drivers: ["docker", "runc"] } } }, /sandbox.drivers .* some of bubblewrap, docker, gvisor/],
+  [{ file: { sandbox: { drivers: [] } } }, /sandbox.drivers .* is empty/],
+  [{ file: { mounts: { m: { source: "models", target: "/m" } } } }, /m.source must be an absolute path/],
+  [{ file: { mounts: { m: { source: "/m", target: "/m", readOnly: false } } } }, /a target, and nothing else/],
+  [{ env: { DORMOUSE_DOCKER_URL: "/run/docker.sock" } }, /docker.url .* write a socket, as in "unix:/],
   [{ file: { storage: { url: S3.url, secretKey: SECRET } } }, /also set storage.bucket, storage.accessKey$/],
   [{ file: { storage: { ...S3, folder: "x" } } }, /keep a folder or S3/],
   [{ env: { DORMOUSE_REDIS_URL: `http://:${SECRET}@host` } }, /redisUrl .* is not valid: write a URL/],

@@ -44,6 +44,11 @@ export function readSettingsFile(file: string): FileEntry[] {
         if (open) add({ name: open.name, source: open.source, text: json.slice(open.start, offset + 1) });
         open = undefined;
       },
+      onArrayBegin(start, _length, line, _column, pathOf) {
+        // It would count as not set, which allows them all.
+        if (pathOf().join(".") === "sandbox.drivers" && /^\[\s*\]/.test(json.slice(start)))
+          throw refuse(`sandbox.drivers (from ${file}:${line + 1}) is empty: list at least the node's own driver`);
+      },
       onLiteralValue(value, _offset, _length, line, _column, pathOf) {
         const path = pathOf();
         const source = `${file}:${line + 1}`;

@@ -62,7 +62,7 @@ export class HeldSandboxes<T extends Pooled> {
 
   park(item: T, owner: string): void {
     if (this.#parked.get(owner)?.item === item) return;
-    if (this.#owners.get(item) !== owner) {
+    if (item.isDead || this.#owners.get(item) !== owner) {
       this.#destroy(item);
       return;
     }
@@ -74,10 +74,11 @@ export class HeldSandboxes<T extends Pooled> {
 
   /** Gives nothing if the owner has none parked, or it does not wake. */
   unpark(owner: string): T | undefined | Promise<T | undefined> {
+    if (this.#parked.get(owner)?.item.isDead) this.evict(owner);
     const { item, pausing } = this.#parked.get(owner) ?? {};
     this.#parked.delete(owner);
     if (!item || !pausing) return item;
-    const resumed = pausing.then(() => item.sandbox.resume());
+    const resumed = pausing.then(() => item.resume());
     return isAlive(item, resumed).then((alive) => {
       if (alive && this.has(item)) return item;
       this.#destroy(item);
@@ -119,7 +120,7 @@ export class HeldSandboxes<T extends Pooled> {
     for (const parked of this.#parked.values()) {
       const { item, since } = parked;
       if (now - since >= reapTimeMs) this.#destroy(item);
-      else if (now - since >= PAUSE_AFTER_MS) parked.pausing ??= item.sandbox.pause().catch(() => this.#destroy(item));
+      else if (now - since >= PAUSE_AFTER_MS) parked.pausing ??= item.pause().catch(() => this.#destroy(item));
     }
   }
 }

@@ -1,12 +1,14 @@
 import { DormouseError } from "../protocol/errors.ts";
-import type { Sandbox } from "./driver.ts";
 
 /** A sandbox and the node's end of its channel. */
 export interface Pooled {
-  readonly sandbox: Pick<Sandbox, "pause" | "resume">;
+  /** True from the moment that it is known to be ending. */
+  readonly isDead: boolean;
   readonly exited: Promise<unknown>;
   /** Resolves once the program inside answers. */
   ping(): Promise<void>;
+  pause(): Promise<void>;
+  resume(): Promise<void>;
   destroy(): void;
 }
 

@@ -38,11 +38,11 @@ async function play({ minIdle, maxTotal, steps }) {
 
   function take(owner, ticket) {
     if (holding.has(owner) || waiting.has(owner)) return;
-    const hadOne = [...ownerOf].some(([item, other]) => other === owner && !item.dead);
+    const hadOne = [...ownerOf].some(([item, other]) => other === owner && !item.isDead);
     const leave = new AbortController();
     waiting.set(owner, leave);
     const got = (item) => {
-      if (item.dead || item.paused) faults.push("got one that is not running");
+      if (item.isDead || item.paused) faults.push("got one that is not running");
       if ((ownerOf.get(item) ?? owner) !== owner) faults.push("got another's");
       // An owner whose own did not wake joins the queue late.
       if (!hadOne && ticket < lastFreshTicket) faults.push("was overtaken");

@@ -68,7 +68,7 @@ test("an idle one that does not answer is destroyed, not handed out", async () =
   await Promise.all([pool.fill(), pass(100)]);
   world.items[0].silent = true;
   expect(await take("a", 5000)).toBe(world.items[1]);
-  expect(world.items[0].dead).toBe(true);
+  expect(world.items[0].isDead).toBe(true);
 });
 
 test("a parked one is paused after a second, goes back to its owner alone, and is reaped", async () => {
@@ -84,9 +84,9 @@ test("a parked one is paused after a second, goes back to its owner alone, and i
   expect(own.paused).toBe(false);
   pool.park(own, "a");
   await pass(SIZES.reapTimeMs - 500);
-  expect(own.dead).toBe(false);
+  expect(own.isDead).toBe(false);
   await pass(1000);
-  expect(own.dead).toBe(true);
+  expect(own.isDead).toBe(true);
 });
 
 test("one that does not wake, or is parked under another's key, is destroyed", async () => {
@@ -97,7 +97,15 @@ test("one that does not wake, or is parked under another's key, is destroyed", a
   await pass(1300);
   asleep.silent = true;
   expect(await take("a", 5000)).not.toBe(asleep);
-  expect([asleep.dead, stolen.dead]).toEqual([true, true]);
+  expect([asleep.isDead, stolen.isDead]).toEqual([true, true]);
+});
+
+test("an owner does not get back one that is dying", async () => {
+  const { pool, take } = makePool({});
+  const own = await take("a");
+  pool.park(own, "a");
+  own.destroy();
+  expect(await take("a")).not.toBe(own);
 });
 
 test("takers get the places of the parked, least recently used first, and only then are owners asked", async () => {
@@ -111,15 +119,15 @@ test("takers get the places of the parked, least recently used first, and only t
   pool.offer(held.e, () => asked.push("e") > 0)();
   pool.offer(held.c, () => asked.push("c") > 0);
   await take();
-  expect([held.a.dead, held.b.dead]).toEqual([false, true]);
+  expect([held.a.isDead, held.b.isDead]).toEqual([false, true]);
   await take();
-  expect([held.a.dead, asked]).toEqual([true, []]);
+  expect([held.a.isDead, asked]).toEqual([true, []]);
   const last = pool.take();
   await pass(1000);
-  expect([asked, held.c.dead]).toEqual([["d", "c"], false]);
+  expect([asked, held.c.isDead]).toEqual([["d", "c"], false]);
   pool.park(held.c, "c");
   await Promise.all([last, pass(100)]);
-  expect(held.c.dead).toBe(true);
+  expect(held.c.isDead).toBe(true);
 });
 
 test("an owner that breaks its word holds up nobody for long", async () => {
@@ -128,7 +136,7 @@ test("an owner that breaks its word holds up nobody for long", async () => {
   pool.offer(liar, () => true);
   pool.offer(honest, () => !honest.destroy());
   await take(undefined, 6000);
-  expect([liar.dead, honest.dead]).toEqual([false, true]);
+  expect([liar.isDead, honest.isDead]).toEqual([false, true]);
 });
 
 test("parked ones leave room for the spares", async () => {
@@ -154,6 +162,6 @@ test("close rejects takers and ends taken and starting ones", async () => {
   const waiting = expect(pool.take()).rejects.toThrow("closed");
   await pass(2);
   await Promise.all([waiting, pool.close(), pass(1000)]);
-  expect(world.items.map(({ dead }) => dead)).toEqual([true, true]);
+  expect(world.items.map(({ isDead }) => isDead)).toEqual([true, true]);
   await expect(pool.take()).rejects.toThrow("closed");
 });

@@ -38,7 +38,7 @@ export interface CodeSandboxOptions extends SandboxOptions {
   /** The hosts that commands may reach, written as the agent's own `egress` is. Default: none. */
   egress?: string[];
   git?: GitAccess[];
-  /** Patterns of paths in the workspace that are not stored, such as `"node_modules"`. */
+  /** Paths in the workspace that are not stored, written as in `.gitignore`, such as `"node_modules"`. */
   exclude?: string[];
   /** Variables that every command gets. */
   env?: Record<string, string>;

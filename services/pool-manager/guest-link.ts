@@ -67,7 +67,7 @@ export class GuestLink {
   }
 
   /** Whether it has been told to end. */
-  get isEnding(): boolean {
+  get isDead(): boolean {
     return this.#verdict !== undefined;
   }
 
@@ -87,6 +87,14 @@ export class GuestLink {
   pulse(blockedTimeMs: number): void {
     if (++this.#silentPulses === 2) this.send({ type: "ping" });
     if ((this.#silentPulses - 2) * PULSE_MS > blockedTimeMs) this.#kill("blocked", "stopped answering");
+  }
+
+  pause(): Promise<void> {
+    return this.sandbox.pause();
+  }
+
+  resume(): Promise<void> {
+    return this.sandbox.resume();
   }
 
   destroy(): void {

@@ -175,12 +175,14 @@ export class Pools<T extends Pooled> {
     }
   }
 
-  /** A pool that has worked may work again, so its takers can retry. One that never has is given up. */
+  /** A pool that has worked may work again, so its takers can retry, unless its driver says that something is missing. */
   #fail({ plan, pool }: Entry<T>, error: unknown): never {
-    if (!pool || pool.hasWorked || this.#closed) throw error;
-    // Later, so that its other takers hear the same cause.
+    const { cause = error } = error as Error;
+    const isLacking = cause instanceof DormouseError && cause.code === "invalid_config";
+    if (!pool || this.#closed || (pool.hasWorked && !isLacking)) throw error;
+    // One that has never worked is given up. Later, so that its other takers hear the same cause.
     setImmediate(() => pool.hasWorked || pool.counts().waiting > 0 || this.#drop(plan, pool));
-    throw cannotBeHad(plan, (error as Error).cause ?? error);
+    throw cannotBeHad(plan, cause);
   }
 
   #drop({ key }: Plan, pool: WarmPool<T>): void {

@@ -73,38 +73,15 @@ export class Version {
 
   /** For a turn of the session `owner`, which gives it back with `release`. `signal` is called only if it must wait. */
   sandboxFor(owner: string, alone: boolean, signal: () => AbortSignal): AgentSandbox | Promise<AgentSandbox> {
-    if (alone) return this.alone(signal());
-    if (this.agent.manifest.isolation !== "session") return this.shared();
+    if (alone) return this.#take(signal(), "alone");
+    if (this.agent.manifest.isolation !== "session") return this.#takeShared();
     return this.#take(signal(), "session", this.#keyOf(owner));
   }
 
   /** A turn has left it. */
   release(sandbox: AgentSandbox, owner: string): void {
     if (this.#alone.has(sandbox)) sandbox.link.destroy();
-    else if (this.agent.manifest.isolation === "session" && !sandbox.link.isEnding)
-      this.#pools.parkAgent(sandbox.link, this.#keyOf(owner));
-  }
-
-  /** The sandbox that this version's sessions share. */
-  shared(): AgentSandbox | Promise<AgentSandbox> {
-    if (this.#shared instanceof AgentSandbox && this.#shared.isDead) this.#shared = undefined;
-    this.#shared ??= this.#take(this.#closing.signal, "shared").then(
-      (sandbox) => {
-        this.#shared = sandbox;
-        this.#offerShared();
-        return sandbox;
-      },
-      (error) => {
-        this.#shared = undefined;
-        throw error;
-      },
-    );
-    return this.#shared;
-  }
-
-  /** A sandbox for one turn. */
-  alone(signal: AbortSignal): Promise<AgentSandbox> {
-    return this.#take(signal, "alone");
+    else if (this.agent.manifest.isolation === "session") this.#pools.parkAgent(sandbox.link, this.#keyOf(owner));
   }
 
   pulse(): void {
@@ -157,6 +134,23 @@ export class Version {
   /** A sandbox has one version loaded, so a session's own does not outlast a deploy. */
   #keyOf(owner: string): string {
     return `${this.agent.version} ${owner}`;
+  }
+
+  /** The sandbox that this version's sessions share. */
+  #takeShared(): AgentSandbox | Promise<AgentSandbox> {
+    if (this.#shared instanceof AgentSandbox && this.#shared.isDead) this.#shared = undefined;
+    this.#shared ??= this.#take(this.#closing.signal, "shared").then(
+      (sandbox) => {
+        this.#shared = sandbox;
+        this.#offerShared();
+        return sandbox;
+      },
+      (error) => {
+        this.#shared = undefined;
+        throw error;
+      },
+    );
+    return this.#shared;
   }
 
   /** A new offer goes last, so the shared sandbox that has been unused longest gives way first. */

@@ -16,22 +16,22 @@ export function makeWorld() {
     failing: false,
     stillborn: false,
     stuck: false,
-    alive: () => world.items.filter(({ dead }) => !dead),
+    alive: () => world.items.filter(({ isDead }) => !isDead),
     async start(signal) {
       world.signals.push(signal);
       await after(world.stuck ? 2 * SIZES.startTimeMs : START_MS);
       if (world.failing) throw new Error("no room");
-      const item = { dead: false, paused: false, silent: false, pings: 0 };
+      const item = { isDead: false, paused: false, silent: false, pings: 0 };
       const setPaused = (paused) => async () => {
         await after(2);
         item.paused = paused;
       };
-      item.sandbox = { pause: setPaused(true), resume: setPaused(false) };
+      Object.assign(item, { pause: setPaused(true), resume: setPaused(false) });
       item.ping = () =>
-        new Promise((resolve) => ++item.pings && !item.silent && !item.paused && !item.dead && resolve());
+        new Promise((resolve) => ++item.pings && !item.silent && !item.paused && !item.isDead && resolve());
       item.exited = new Promise((resolve) => {
         item.destroy = () => {
-          item.dead = true;
+          item.isDead = true;
           resolve();
         };
       });
