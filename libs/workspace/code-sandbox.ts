@@ -3,7 +3,7 @@ import { DormouseError, messageOf } from "../protocol/errors.ts";
 import type { Launch } from "../protocol/workspace.ts";
 import type { Sandbox, SandboxExit, SandboxLimits } from "../sandbox/driver.ts";
 import type { FileTree } from "../session/file-tree.ts";
-import { type Command, type CommandResult, Commands, type OnOutput } from "./commands.ts";
+import { type Command, type CommandResult, GuestCommands, type OnOutput } from "./guest-commands.ts";
 import { assertEnvironment, assertText, checkedLaunch } from "./launch-checks.ts";
 import { type Collected, Mirror } from "./mirror.ts";
 import type { Packs } from "./packs.ts";
@@ -27,7 +27,7 @@ export class CodeSandbox {
   onConnection: (socket: Duplex) => void = (socket) => socket.destroy();
   readonly #limits: SandboxLimits;
   readonly #link: SupervisorLink;
-  readonly #commands: Commands;
+  readonly #commands: GuestCommands;
   readonly #mirror: Mirror;
   #configured = "";
 
@@ -37,7 +37,7 @@ export class CodeSandbox {
     this.#link = new SupervisorLink(sandbox, limits);
     this.#link.onConnection = (socket) => this.onConnection(socket);
     this.exited = this.#link.exited;
-    this.#commands = new Commands(this.#link, sandbox);
+    this.#commands = new GuestCommands(this.#link, sandbox);
     this.#mirror = new Mirror(this.#link, this.#commands, limits.diskBytes);
   }
 

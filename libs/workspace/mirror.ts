@@ -1,10 +1,10 @@
 import { fingerprintOf, MAX_SCAN_BYTES, overDisk, pagesOf, weightOf } from "../protocol/code-guest.ts";
 import { splitPath } from "../protocol/file-path.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
-import { type FileChange, sizeOf } from "../protocol/workspace.ts";
+import { type FileChange, type FileEntry, sizeOf } from "../protocol/workspace.ts";
 import { FileTree, isSameEntry } from "../session/file-tree.ts";
-import type { Commands } from "./commands.ts";
 import { download } from "./download.ts";
+import type { GuestCommands } from "./guest-commands.ts";
 import type { Packs } from "./packs.ts";
 import { PieceIndex } from "./piece-index.ts";
 import { ANSWER_TIME_MS, type Patience, type SupervisorLink } from "./supervisor-link.ts";
@@ -23,7 +23,7 @@ export interface Collected {
 /** What the node knows to be in a sandbox's workspace. The supervisor keeps a copy. Use it from one task at a time. */
 export class Mirror {
   readonly #link: SupervisorLink;
-  readonly #commands: Commands;
+  readonly #commands: GuestCommands;
   readonly #diskBytes: number;
   readonly #inside = new FileTree();
   readonly #index = new PieceIndex();
@@ -33,7 +33,7 @@ export class Mirror {
   #isAhead = false;
   #mostFiles = DEFAULT_LIMITS.workspaceFiles;
 
-  constructor(link: SupervisorLink, commands: Commands, diskBytes: number) {
+  constructor(link: SupervisorLink, commands: GuestCommands, diskBytes: number) {
     this.#link = link;
     this.#commands = commands;
     this.#diskBytes = diskBytes;
@@ -74,7 +74,8 @@ export class Mirror {
       }
       // It changed after the scan. If that may be a command's doing, it may be half written, and waits.
       room += sizeOf(entry);
-      let retaken = this.#commands.started > endedBefore ? undefined : await upload.retake(path, room);
+      let retaken: FileEntry | null | undefined =
+        this.#commands.started > endedBefore ? undefined : await upload.retake(path, room);
       if (retaken === undefined) retaken = tree.get(path)?.kind === "folder" ? null : (tree.get(path) ?? null);
       room -= sizeOf(retaken);
       amended.push([path, retaken]);

@@ -40,7 +40,7 @@ async function deliver(lanes: Record<"stdout" | "stderr", Lane>, onOutput: OnOut
 }
 
 /** The commands of one code sandbox. */
-export class Commands {
+export class GuestCommands {
   /** Rises with each command. */
   started = 0;
   running = 0;
