@@ -32,6 +32,7 @@ export function readSettingsFile(file: string): FileEntry[] {
   const json = readText(file);
   /** The structured setting that is being passed over, to be kept as text. */
   let open: { name: string; source: string; start: number } | undefined;
+  let openList: string | undefined;
   visit(
     json,
     {
@@ -44,10 +45,13 @@ export function readSettingsFile(file: string): FileEntry[] {
         if (open) add({ name: open.name, source: open.source, text: json.slice(open.start, offset + 1) });
         open = undefined;
       },
-      onArrayBegin(start, _length, line, _column, pathOf) {
+      onArrayBegin(_start, _length, _line, _column, pathOf) {
+        openList = pathOf().join(".");
+      },
+      onArrayEnd(_offset, _length, line) {
         // It would count as not set, which allows them all.
-        if (pathOf().join(".") === "sandbox.drivers" && /^\[\s*\]/.test(json.slice(start)))
-          throw refuse(`sandbox.drivers (from ${file}:${line + 1}) is empty: list at least the node's own driver`);
+        if (openList === "sandbox.drivers" && !entries.has(openList))
+          throw refuse(`${openList} (from ${file}:${line + 1}) is empty: list at least the node's own driver`);
       },
       onLiteralValue(value, _offset, _length, line, _column, pathOf) {
         const path = pathOf();
