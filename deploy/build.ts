@@ -35,11 +35,11 @@ async function copyLua(folder: string, staging: string): Promise<void> {
 }
 
 /** A sandbox sees no node_modules, so what runs in it is one file. */
-async function bundleGuest(staging: string): Promise<void> {
+async function bundleGuest(name: string, staging: string): Promise<void> {
   await build({
     absWorkingDir: ROOT,
-    entryPoints: ["libs/guest/main.ts"],
-    outfile: join(staging, "guest.cjs"),
+    entryPoints: [`libs/${name}/main.ts`],
+    outfile: join(staging, `${name}.cjs`),
     bundle: true,
     format: "cjs",
     platform: "node",
@@ -70,7 +70,13 @@ async function removeStale(current: Set<string>, startedAt: number): Promise<voi
 const startedAt = Date.now();
 const staging = await mkdtemp(join(tmpdir(), "dormouse-build-"));
 try {
-  const steps = [compile(staging), copyLua("libs", staging), copyLua("services", staging), bundleGuest(staging)];
+  const steps = [
+    compile(staging),
+    copyLua("libs", staging),
+    copyLua("services", staging),
+    bundleGuest("guest", staging),
+    bundleGuest("code-guest", staging),
+  ];
   const failures = (await Promise.allSettled(steps)).filter((step) => step.status === "rejected");
   const files = await filesIn(staging);
   await Promise.all(files.map((file) => publish(join(staging, file), join(DIST, file))));

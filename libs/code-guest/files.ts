@@ -1,0 +1,115 @@
+import { closeSync } from "node:fs";
+import {
+  type Calls,
+  type FileRange,
+  fingerprintOf,
+  overDisk,
+  pagesOf,
+  type ScanPage,
+  type Settings,
+} from "../protocol/code-guest.ts";
+import { splitPath } from "../protocol/file-path.ts";
+import type { FileChange, FilePath } from "../protocol/workspace.ts";
+import { FileTree } from "../session/file-tree.ts";
+import type { Commands } from "./commands.ts";
+import { modeOf, mtimeOf, openFile, READABLE, readInto, Visit } from "./disk.ts";
+import { Restore } from "./restore.ts";
+import { Scan } from "./scan.ts";
+
+function openBeneath(path: FilePath): ReturnType<typeof openFile> {
+  const visit = new Visit(READABLE);
+  try {
+    return visit.enter(splitPath(path)[0]) ? openFile(path) : undefined;
+  } finally {
+    visit.leave();
+  }
+}
+
+/** The supervisor's end of the workspace, with its copy of the node's mirror. */
+export class Files {
+  settings: Pick<Settings, "exclude" | "diskBytes"> = { exclude: [], diskBytes: Number.POSITIVE_INFINITY };
+  readonly #commands: Commands;
+  readonly #mirror = new FileTree();
+  readonly #restore = new Restore();
+  #pages: FileChange[][] = [];
+  #busy = false;
+  #pinned: { path: FilePath; fd: number } | undefined;
+
+  constructor(commands: Commands) {
+    this.#commands = commands;
+  }
+
+  async scan({ maxFiles, holdBack }: Calls["scan"][0]): Promise<ScanPage> {
+    this.#unpin();
+    const writers = () => (holdBack ? this.#commands.divide().ofCommands : []);
+    // Asked first: a process that ends during the scan may have written behind it.
+    this.#busy = this.#commands.divide().others.length > 0;
+    const changes = await new Scan(this.#mirror, { ...this.settings, maxFiles, writers }).changes();
+    this.#mirror.apply(changes);
+    this.#pages = pagesOf(changes);
+    return this.nextPage();
+  }
+
+  nextPage(): ScanPage {
+    return { changes: this.#pages.shift() ?? [], more: this.#pages.length > 0, busy: this.#busy };
+  }
+
+  fingerprint(): string {
+    return fingerprintOf(this.#mirror.walk());
+  }
+
+  read([path, offset, length]: FileRange): Uint8Array {
+    const pinned = this.#pinned?.path === path ? this.#pinned : undefined;
+    const fd = (pinned ?? openBeneath(path))?.fd;
+    if (fd === undefined) return new Uint8Array(0);
+    try {
+      return readInto(Buffer.allocUnsafe(length), fd, offset);
+    } finally {
+      if (!pinned) closeSync(fd);
+    }
+  }
+
+  pin(path: FilePath): Calls["pin"][1] {
+    this.#unpin();
+    const opened = openBeneath(path);
+    if (!opened) return null;
+    const { fd, stats } = opened;
+    this.#pinned = { path, fd };
+    return { mode: modeOf(stats), mtime: mtimeOf(stats), size: stats.size };
+  }
+
+  amend(changes: FileChange[]): void {
+    this.#unpin();
+    this.#mirror.apply(changes);
+  }
+
+  place(changes: FileChange[]): void {
+    this.#mirror.apply(changes);
+    this.#withinDisk(() => {
+      for (const change of changes) this.#restore.place(change);
+    });
+  }
+
+  write({ parts }: Calls["write"][0]): void {
+    this.#withinDisk(() => {
+      for (const part of parts) this.#restore.write(...part);
+    });
+  }
+
+  seal(): Promise<void> {
+    return this.#restore.seal();
+  }
+
+  #withinDisk(work: () => void): void {
+    try {
+      work();
+    } catch (error) {
+      throw (error as NodeJS.ErrnoException).code === "ENOSPC" ? overDisk(this.settings.diskBytes) : error;
+    }
+  }
+
+  #unpin(): void {
+    if (this.#pinned) closeSync(this.#pinned.fd);
+    this.#pinned = undefined;
+  }
+}
