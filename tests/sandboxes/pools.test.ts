@@ -104,6 +104,13 @@ test("an agent gets only the mounts that it names, and its turn fails on a node 
   expect(error).toMatchObject({ name: "SandboxError", message: expect.stringContaining(at("models")) });
 });
 
+test("a deploy warms every node, also those that run none of its turns", async () => {
+  await world.fleet.add("pool-manager");
+  await deploy({ codeSandbox: { limits: { cpus: 0.7 } } });
+  const isWarm = ({ counts }) => counts.idle_code_sandboxes === 2;
+  await until(async () => (await world.client.status()).services.filter(isWarm).length === 2);
+});
+
 test("after the reap time only the minimum of the standard agent pool is left", async (test) => {
   const env = { DORMOUSE_SANDBOX_MIN_IDLE: "1", DORMOUSE_CODE_SANDBOX_MIN_IDLE: "1", DORMOUSE_SANDBOX_REAP_TIME: "2s" };
   const brief = await startFleet({ env });
