@@ -122,3 +122,31 @@ test("it bundles for a browser", async () => {
   const { outputFiles } = await build(options);
   expect(outputFiles[0].text).not.toMatch(/\bBuffer\b|\bprocess\./);
 });
+
+test("a write is retried under its key only if its content can be had again", async () => {
+  async function* chunks() {
+    yield Buffer.from("abc");
+  }
+  const answers = [problem(503, "unavailable"), json(200, { status: "completed" })];
+  for (const content of ["abc", new Blob(["abc"]), chunks]) {
+    const { session, requests } = await scripted(answers);
+    await session.files.write("a b/c", content);
+    expect(requests).toEqual([requests[0], { ...requests[0], method: "PUT", body: "abc" }]);
+  }
+  const { session, requests } = await scripted(answers);
+  await expect(session.files.write("a", chunks())).rejects.toMatchObject({ code: "unavailable" });
+  expect(requests).toHaveLength(1);
+});
+
+test("a write that fails after a wait throws what the gateway would have", async () => {
+  const failed = { status: "failed", error: { code: "limit_exceeded", message: "too large" } };
+  const { session } = await scripted([json(202, { task_id: "t", status: "queued" }), json(200, failed)]);
+  await expect(session.files.write("a", "")).rejects.toMatchObject(failed.error);
+});
+
+test("a read that breaks never joins the start of one file to the rest of another", async () => {
+  const half = (response) =>
+    response.writeHead(200, { etag: '"1"', "content-length": 4 }).write("ab", () => response.destroy());
+  const { session } = await scripted([half, (response) => response.writeHead(200, { etag: '"2"' }).end("wxyz")]);
+  await expect((await session.files.read("a")).text()).rejects.toMatchObject({ code: "changed" });
+});
