@@ -11,8 +11,8 @@ import { createInterface } from "node:readline";
 import { PIPE_BYTES } from "../protocol/code-guest.ts";
 
 const BATCH = 6;
-/** Names a process whose stdin is a new pipe, and again for each line that it is sent. */
-const MAKER = "exec 3<&0; while : | { read -r pid _ </proc/self/stat; echo $pid; read -r _ <&3; }; do :; done";
+/** Names a process whose descriptor 4 is a new pipe, and again for each line that it is sent. */
+const MAKER = "exec 3<&0; while : | { read -r pid _ </proc/self/stat; echo $pid; read -r _ <&3; } 4<&0; do :; done";
 const READ_END = constants.O_RDONLY | constants.O_NONBLOCK;
 
 const free: number[] = [];
@@ -26,7 +26,7 @@ async function makePipes(): Promise<void> {
   let made = 0;
   try {
     for await (const pid of createInterface({ input: maker.stdout })) {
-      free.push(openSync(`/proc/${pid}/fd/0`, READ_END));
+      free.push(openSync(`/proc/${pid}/fd/4`, READ_END));
       if (++made === BATCH) return;
       maker.stdin.write("\n");
     }
