@@ -10,8 +10,13 @@ export interface DriverSettings {
   rootFolders: Record<string, string>;
 }
 
-async function makeDriver(name: DriverName, { rootFolders }: DriverSettings, log: Log): Promise<SandboxDriver> {
-  if (name !== "bubblewrap") throw new Error(`There is no driver ${name} yet`);
+async function makeDriver(name: DriverName, { docker, rootFolders }: DriverSettings, log: Log): Promise<SandboxDriver> {
+  if (name !== "bubblewrap") {
+    // Loaded only now: dockerode is large, and most nodes never need it.
+    const { DockerDriver } = await import("./docker/driver.ts");
+    const { url, image, gvisorRuntime } = docker;
+    return new DockerDriver({ url, image, runtime: name === "gvisor" ? gvisorRuntime : undefined, log });
+  }
   const { path } = await ensureProgram("bwrap", (line) => log.warn({}, line));
   return new BubblewrapDriver({ bwrapPath: path, rootFolders, log });
 }

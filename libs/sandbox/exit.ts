@@ -16,8 +16,8 @@ interface Ending {
   sawOomKill: boolean;
 }
 
-/** The end of a sandbox's stderr, once it has written `chunk` too. */
-export const stderrTail = (kept: Buffer, chunk: Buffer): Buffer => Buffer.concat([kept, chunk]).subarray(-STDERR_BYTES);
+/** As much of a sandbox's stderr as is kept. */
+export const stderrTail = (stderr: Buffer): Buffer => stderr.subarray(-STDERR_BYTES);
 
 /** Why a sandbox ended that we did not end. */
 export function explainExit({ code, signal, stderr, sawOomKill }: Ending): Omit<SandboxExit, "stderr"> {

@@ -4,6 +4,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["tests/sandboxes/**/*.test.ts"],
+    globalSetup: ["tests/support/docker-setup.ts"],
     maxWorkers: Math.min(4, Math.max(2, availableParallelism())),
     testTimeout: 120_000,
     hookTimeout: 120_000,

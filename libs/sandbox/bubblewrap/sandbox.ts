@@ -76,7 +76,7 @@ class BubblewrapSandbox implements Sandbox {
     // A stream that fails also closes, and the exit says why.
     for (const stream of child.stdio) stream?.on("error", () => {});
     child.stderr?.on("data", (chunk: Buffer) => {
-      this.#stderr = stderrTail(this.#stderr, chunk);
+      this.#stderr = stderrTail(Buffer.concat([this.#stderr, chunk]));
     });
     for (const [index, [, content]] of MADE_FILES[launch.spec.kind].entries())
       this.#stream(FD.firstFile + index).end(content);

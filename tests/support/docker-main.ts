@@ -1,0 +1,5 @@
+/** `npm run engine`: a private engine for many runs of the tests. It ends with this process. */
+
+import { startEngine } from "./docker.ts";
+
+console.log(`export DORMOUSE_TEST_ENGINE=${(await startEngine()).url}`);
