@@ -1,12 +1,13 @@
 import type { TaskBody } from "../protocol/api.ts";
 import { DormouseError } from "../protocol/errors.ts";
+import type { JournalRecord } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import type { InputOf, OutputOf } from "../sdk/agent.ts";
 import { type CutOutcome, type CutRun, describe, faultOf, outcomeOf } from "./comparison.ts";
 import { GuestProcess } from "./guest-process.ts";
 import type { TimedRecord } from "./memory-journal.ts";
 import { MemorySession, type Sent } from "./memory-session.ts";
-import { Recording } from "./recording.ts";
+import { isOfJob, Recording } from "./recording.ts";
 import { TestSession } from "./test-session.ts";
 import { VirtualTime } from "./virtual-time.ts";
 
@@ -36,7 +37,7 @@ export class ReplayError extends Error {
 async function runFrom(cut: number, first: MemorySession, key: TaskKey, guest: GuestProcess): Promise<CutRun> {
   const again = first.journal.cutAt(cut);
   const time = new VirtualTime((again.entries.at(-1) as TimedRecord).at, [guest]);
-  const recording = new Recording(first.journal, key);
+  const recording = new Recording(first, key);
   const session = new MemorySession(first.address, { ...first.agent, guest }, time, recording, again);
   recording.resume(session);
   await time.advanceUntil(() => again.lookUp(key)?.type === "ended");
@@ -84,10 +85,12 @@ export async function checkReplay<Agent>(
   if (start === 0) throw new DormouseError("invalid_request", "the task ended without a turn of its own to check");
   if (task.error?.code === "diverged") throw new ReplayError(`on waking from a wait, ${task.error.message}`);
   const end = session.journal.positionOf("ended", key);
-  const typeAt = (position: number): string | undefined => session.journal.entries[position - 1]?.record.type;
+  const recordAt = (position: number): JournalRecord | undefined => session.journal.entries[position - 1]?.record;
   const positions = Array.from({ length: end - start }, (_, index) => start + index).filter(
-    // A call and its message are kept or lost together.
-    (position) => !(typeAt(position) === "asked" && typeAt(position + 1) === "posted"),
+    // A call and its message, or a job's files and its result, are kept or lost together.
+    (position) =>
+      !(recordAt(position)?.type === "asked" && recordAt(position + 1)?.type === "posted") &&
+      !isOfJob(recordAt(position)),
   );
   const cuts = await checkCuts(positions, session, key);
   // A value on `globalThis` can stand in for work that a replay skips, such as a step, but not in a fresh sandbox.

@@ -1,8 +1,11 @@
 import { inspect, isDeepStrictEqual } from "node:util";
 import { decodeThrown } from "../guest/values.ts";
+import { textOfPath } from "../protocol/file-path.ts";
+import { isJob } from "../protocol/jobs.ts";
 import { type Ended, type JournalRecord, OUTCOME_UNKNOWN, type TurnRecord } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import { OutcomeUnknownError } from "../sdk/outcome-unknown.ts";
+import { contentHashOf } from "../session/file-tree.ts";
 import { decodeValue } from "../state/value.ts";
 import type { MemoryJournal } from "./memory-journal.ts";
 import type { Sent } from "./memory-session.ts";
@@ -22,11 +25,24 @@ export interface CutRun {
 
 const show = (value: unknown): string => inspect(value, { depth: 4, breakLength: Number.POSITIVE_INFINITY });
 
+const JOB_NAMES: Record<string, string> = {
+  exec: "ctx.exec",
+  spawn: "ctx.spawn",
+  inspect: "a process's logs()",
+  stop: "a process's stop()",
+  parcel: "a grant of files",
+};
+
+function describeJob(url: string): string {
+  const kind = new URL(url).pathname;
+  return JOB_NAMES[kind] ?? `ctx.files.${kind}`;
+}
+
 /** In the words of the code that made it. Undefined for a record that is no effect. */
 export function describe(record: JournalRecord): string | undefined {
   switch (record.type) {
     case "requested":
-      return `${record.method} ${record.url}`;
+      return isJob(record.url) ? describeJob(record.url) : `${record.method} ${record.url}`;
     case "asked":
       return `ctx.${record.ask.kind === "signal" ? `waitFor(${show(record.ask.name)})` : record.ask.kind}`;
     case "stepped":
@@ -100,6 +116,18 @@ function repetition({ key, cut, again, sentFirst, sentAgain }: CutRun): string |
   return undefined;
 }
 
+/** Times are left out: a write that is done again is done later. */
+function fileDifference({ key, first, again }: CutRun): string | undefined {
+  const [before, after] = [first, again].map((journal) => {
+    const entries = [...journal.foldTo(journal.positionOf("ended", key)).workspace.tree.walk()];
+    return new Map(entries.map(([path, it]) => [path, it.kind === "file" ? [it.mode, contentHashOf(it)] : it]));
+  }) as [Map<string, unknown>, Map<string, unknown>];
+  const path = [...before.keys(), ...after.keys()].find((it) => !isDeepStrictEqual(before.get(it), after.get(it)));
+  if (path === undefined) return undefined;
+  const how = !after.has(path) ? "is missing" : before.has(path) ? "is not as in the first run" : "is new";
+  return `the file ${show(textOfPath(path))} ${how}`;
+}
+
 function endDifference(run: CutRun): string | undefined {
   const { key, first, again } = run;
   if (again.lookUp(key)?.type !== "ended") return "the turn does not end";
@@ -114,7 +142,7 @@ function endDifference(run: CutRun): string | undefined {
   const differences = (["error", "output", "state"] as const).map((name) =>
     differenceOf(name, before?.[name], after?.[name]),
   );
-  return [effectDifference(run), ...differences].filter(Boolean).join("; ") || undefined;
+  return [effectDifference(run), ...differences, fileDifference(run)].filter(Boolean).join("; ") || undefined;
 }
 
 export function outcomeOf(run: CutRun): CutOutcome {

@@ -8,6 +8,7 @@ import { DEFAULT_LIMITS } from "../protocol/limits.ts";
 import { isModelCall } from "../protocol/models.ts";
 import type { ResponsePart } from "../protocol/records.ts";
 import { digestOf } from "../protocol/task-key.ts";
+import type { ExecHandler } from "./command.ts";
 import type { MemorySession } from "./memory-session.ts";
 import type { FetchCommand } from "./memory-turn.ts";
 import type { VirtualTime } from "./virtual-time.ts";
@@ -20,12 +21,14 @@ export interface HandlerOptions {
   fetch?: Handler;
   /** Answers in place of the model gateway. */
   model?: Handler;
+  /** Stands in for each command and background process. */
+  exec?: ExecHandler;
 }
 
 type OnPart = (part: ResponsePart) => void;
 
 /** Aborted once its request is over, however it ended. */
-const currentRequest = new AsyncLocalStorage<AbortController>();
+const currentRequest = new AsyncLocalStorage<AbortController | undefined>();
 
 /** Answers an agent's requests from the test's handlers, and never from the network. */
 export class Handlers {
@@ -35,6 +38,19 @@ export class Handlers {
   constructor(options: HandlerOptions, time: VirtualTime) {
     this.#options = options;
     this.#time = time;
+  }
+
+  get exec(): ExecHandler | undefined {
+    return this.#options.exec;
+  }
+
+  /** The handler counts as working until `control` is aborted. Without one, the clock never waits for it. */
+  watch<Result>(control: AbortController | undefined, handler: () => Result): Result {
+    if (control) {
+      this.#time.setWorking(control, true);
+      control.signal.addEventListener("abort", () => this.#time.setWorking(control, false));
+    }
+    return currentRequest.run(control, handler);
   }
 
   /** A handler that sleeps is not working, so time may pass. */
@@ -53,16 +69,12 @@ export class Handlers {
   fetch({ address, agent }: MemorySession, { key, effect, request, keyed }: FetchCommand, onPart: OnPart): () => void {
     const time = this.#time;
     const control = new AbortController();
-    const stop = (): void => {
-      time.setWorking(control, false);
-      control.abort();
-    };
+    const stop = (): void => control.abort();
     const pass: OnPart = (part) => {
       if (control.signal.aborted) return;
       time.at(time.now, () => onPart(part));
       if (part.done) stop();
     };
-    time.setWorking(control, true);
 
     const kind = isModelCall(request.url) ? "model" : "fetch";
     const refusal = kind === "fetch" && refuseUrl(agent.egress, new URL(request.url));
@@ -72,22 +84,20 @@ export class Handlers {
     }
     const headers = request.headers.filter(([name]) => !DROPPED_HEADERS.has(name));
     if (keyed) headers.push(["idempotency-key", digestOf(`${address} ${key} ${effect}`)]);
-    currentRequest
-      .run(control, async () => {
-        const sent = agent.injector.headersFor(new URL(request.url), headers);
-        await this.#answer(kind, { ...request, headers: sent }, control.signal, pass);
-      })
-      .catch((error) => {
-        const code = error?.code ?? error?.cause?.code;
-        pass({
-          done: true,
-          error: { code: typeof code === "string" ? code : "ECONNRESET", message: messageOf(error) },
-        });
+    this.watch(control, async () => {
+      const sent = agent.injector.headersFor(new URL(request.url), headers);
+      await this.#answer(kind, { ...request, headers: sent }, control.signal, pass);
+    }).catch((error) => {
+      const code = error?.code ?? error?.cause?.code;
+      pass({
+        done: true,
+        error: { code: typeof code === "string" ? code : "ECONNRESET", message: messageOf(error) },
       });
+    });
     return stop;
   }
 
-  async #answer(kind: keyof HandlerOptions, request: HttpRequest, signal: AbortSignal, pass: OnPart): Promise<void> {
+  async #answer(kind: "fetch" | "model", request: HttpRequest, signal: AbortSignal, pass: OnPart): Promise<void> {
     const { method, url, headers, body } = request;
     const handler = this.#options[kind];
     if (!handler) throw new Error(`nothing answers ${method} ${url}: give testAgent a \`${kind}\` handler`);

@@ -4,6 +4,7 @@ import { type EgressRules, parseEgress } from "../egress/rules.ts";
 import { manifestOf } from "../host/definition.ts";
 import { StackMapper } from "../host/source-map.ts";
 import { turnRulesOf } from "../host/turn-rules.ts";
+import { type Setting, settingNamed } from "../platform/settings.ts";
 import { DormouseError } from "../protocol/errors.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
 import type { Manifest } from "../protocol/manifest.ts";
@@ -22,8 +23,14 @@ export interface LoadedAgent {
   manifest: Manifest;
   egress: EgressRules;
   rules: TurnRules;
+  codeLimits: { diskBytes: number; commandTimeMs: number };
   stacks: StackMapper;
   guest: GuestProcess;
+}
+
+function defaultOf(name: string): number {
+  const setting = settingNamed(name) as Setting;
+  return setting.kind.parse(setting.default as string) as number;
 }
 
 /** Refuses what a deploy would. */
@@ -43,7 +50,10 @@ export async function loadAgent(file: string, secrets: Record<string, string>): 
     guest.send({ type: "secrets", granted });
     const injector = new Injector(manifest.secrets, named);
     const egress = parseEgress(manifest.egress);
-    return { code, version: digestOf(code), manifest, egress, injector, granted, rules, stacks, guest };
+    const { diskBytes = defaultOf("codeSandbox.diskBytes"), commandTimeMs = defaultOf("codeSandbox.commandTime") } =
+      manifest.codeSandbox?.limits ?? {};
+    const codeLimits = { diskBytes, commandTimeMs };
+    return { code, version: digestOf(code), manifest, egress, injector, granted, rules, codeLimits, stacks, guest };
   } catch (error) {
     await guest.close();
     throw error;

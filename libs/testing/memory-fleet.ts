@@ -2,6 +2,7 @@ import { type Address, addressOf, partsOf } from "../protocol/address.ts";
 import { firstRunOf } from "../protocol/cron.ts";
 import { DormouseError, type Refusal } from "../protocol/errors.ts";
 import { isRefusal, type Verdict } from "../protocol/fleet.ts";
+import { isJob } from "../protocol/jobs.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
 import { NO_INPUT } from "../protocol/payload.ts";
 import type { Posted, Purpose } from "../protocol/records.ts";
@@ -9,6 +10,8 @@ import { type TaskKey, taskIdOf, taskKeyFor } from "../protocol/task-key.ts";
 import { traceIdFor } from "../protocol/trace.ts";
 import { type HandlerOptions, Handlers } from "./handlers.ts";
 import type { LoadedAgent } from "./loaded-agent.ts";
+import { memoryPacks } from "./memory-files.ts";
+import { sendJob } from "./memory-jobs.ts";
 import { MemorySession, type Message, type Outside } from "./memory-session.ts";
 import { VirtualTime } from "./virtual-time.ts";
 
@@ -34,7 +37,9 @@ export class MemoryFleet {
     this.handlers = new Handlers(options, this.time);
     this.#agents = new Map(agents.map((agent) => [agent.manifest.name, agent]));
     this.#outside = {
-      fetch: (...args) => this.handlers.fetch(...args),
+      packs: memoryPacks(),
+      handlers: this.handlers,
+      fetch: (...args) => (isJob(args[1].request.url) ? sendJob(...args) : this.handlers.fetch(...args)),
       post: ({ address }, message) => this.#post(address, message),
     };
     for (const { manifest } of agents) {

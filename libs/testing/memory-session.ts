@@ -3,10 +3,15 @@ import type { Task, Verdict } from "../protocol/fleet.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
 import type { Posted, ResponsePart } from "../protocol/records.ts";
 import { digestOf, type TaskKey } from "../protocol/task-key.ts";
+import type { Fold } from "../session/fold.ts";
 import type { Command, Event } from "../session/messages.ts";
 import { Session } from "../session/session.ts";
+import type { Packs } from "../workspace/packs.ts";
+import type { Handlers } from "./handlers.ts";
 import type { LoadedAgent } from "./loaded-agent.ts";
+import { MemoryFiles } from "./memory-files.ts";
 import { MemoryJournal } from "./memory-journal.ts";
+import { MemoryProcesses } from "./memory-processes.ts";
 import { type FetchCommand, MemoryTurn } from "./memory-turn.ts";
 import type { VirtualTime } from "./virtual-time.ts";
 
@@ -23,6 +28,9 @@ export interface Outside {
   /** Calls `onPart` only from an action of the virtual time. Gives a function that aborts the request. */
   fetch(session: MemorySession, command: FetchCommand, onPart: (part: ResponsePart) => void): () => void;
   post(session: MemorySession, message: Posted): void;
+  packs: Packs;
+  /** A recording has none. */
+  handlers?: Handlers;
   /** For a turn whose journal has no seed yet. */
   seed?: Uint8Array;
 }
@@ -36,6 +44,8 @@ export class MemorySession {
   readonly journal: MemoryJournal;
   /** The requests that it has sent out. The journal has no headers. */
   readonly sent: Sent[] = [];
+  readonly files = new MemoryFiles(this);
+  readonly processes = new MemoryProcesses(this);
   #core: Session | undefined;
   #turn: MemoryTurn | undefined;
   #dispatches = 0;
@@ -54,6 +64,10 @@ export class MemorySession {
     this.time = time;
     this.outside = outside;
     this.journal = journal;
+  }
+
+  get fold(): Fold {
+    return this.#core?.fold ?? this.journal.foldTo();
   }
 
   /** With no message, only wakes it. */
@@ -79,6 +93,7 @@ export class MemorySession {
   /** Stops its turn and its requests, and records nothing more. */
   abandon(): void {
     this.#clearAlarm?.();
+    this.processes.stopAll();
     this.#performAll(this.#core?.abandon() ?? []);
   }
 
@@ -110,9 +125,17 @@ export class MemorySession {
         break;
       case "released":
         this.#core = undefined;
+        this.processes.stopAll();
+        break;
+      case "unpack":
+        this.time.at(this.time.now, () => this.files.unpack(command.key, command.files));
+        break;
+      case "save-files":
+        this.handle({ type: "files", what: "saved" });
         break;
       case "find-sandbox":
         this.#turn = new MemoryTurn(this, command);
+        this.processes.restart();
         this.handle({ type: "sandbox-ready", version: this.agent.version, rules: this.agent.rules });
         break;
       default:

@@ -1,6 +1,10 @@
+import { decode } from "../protocol/codec.ts";
+import { isJob, startsProcess } from "../protocol/jobs.ts";
 import { NO_INPUT } from "../protocol/payload.ts";
-import type { Asked, JournalRecord, Posted, Requested, Responded, ResponsePart } from "../protocol/records.ts";
+import type { Asked, JournalRecord, Posted, Purpose, Requested, Responded, ResponsePart } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
+import type { Packs } from "../workspace/packs.ts";
+import { sendJob } from "./memory-jobs.ts";
 import type { MemoryJournal } from "./memory-journal.ts";
 import type { MemorySession, Outside } from "./memory-session.ts";
 import type { FetchCommand } from "./memory-turn.ts";
@@ -46,6 +50,10 @@ export function effectsIn(records: Placed[]): Map<number, RecordedEffect> {
   return effects;
 }
 
+/** Whether it holds the changes of the job whose end follows it, and not a background process's. */
+export const isOfJob = (record: JournalRecord | undefined): boolean =>
+  record?.type === "filed" && record.collectedFor !== 0;
+
 /** What made this record, if that came from outside and unasked. */
 function arrivalOf(session: MemorySession, record: JournalRecord): (() => void) | undefined {
   if (record.type === "interrupted") return () => session.handle({ type: "interrupt", error: record.error });
@@ -53,19 +61,26 @@ function arrivalOf(session: MemorySession, record: JournalRecord): (() => void) 
     const { key, trace, data, name, sender } = record;
     return () => session.dispatch({ key, trace, input: data, purpose: { kind: "signal", name, sender } });
   }
+  if (record.type === "filed" && !isOfJob(record))
+    return () => session.handle({ type: "files", what: "record", record });
   if (record.type !== "accepted" || record.schedule) return undefined;
-  const { key, trace, input, caller } = record;
-  return () => session.dispatch({ key, trace, input: input as Uint8Array, purpose: { kind: "task", caller } });
+  const { key, trace, input, caller, files, upload } = record;
+  const purpose: Purpose = upload && files ? { kind: "upload", files } : { kind: "task", caller, files };
+  return () => session.dispatch({ key, trace, input: input as Uint8Array, purpose });
 }
 
 /** The world as a turn's first run met it, for one more run: the same answers, in their order and at their times. */
 export class Recording implements Outside {
   readonly seed: Uint8Array | undefined;
+  readonly packs: Packs;
+  readonly #journal: MemoryJournal;
   readonly #key: TaskKey;
   readonly #records: Placed[];
   readonly #effects: Map<string, RecordedEffect>;
 
-  constructor(journal: MemoryJournal, key: TaskKey) {
+  constructor({ journal, outside }: MemorySession, key: TaskKey) {
+    this.packs = outside.packs;
+    this.#journal = journal;
     this.#key = key;
     this.#records = recordsOf(journal, key);
     this.#effects = new Map([...effectsIn(this.#records).values()].map((effect) => [effect.identity, effect]));
@@ -84,14 +99,22 @@ export class Recording implements Outside {
     }
   }
 
-  fetch(session: MemorySession, { key, effect }: FetchCommand, onPart: (part: ResponsePart) => void): () => void {
+  fetch(session: MemorySession, command: FetchCommand, onPart: (part: ResponsePart) => void): () => void {
+    const { key, effect, request } = command;
     const { time } = session;
     if (key !== this.#key) return () => {};
     const parts = this.#partsFor(session, effect);
+    if (!parts && isJob(request.url) && !startsProcess(request.url)) return sendJob(session, command, onPart);
     if (!parts) return time.at(time.now, () => onPart(NOT_RECORDED));
     const takeBacks = parts
       .filter(({ record }) => record.error?.code !== "ABORT_ERR")
-      .map(({ position, at, record: { type: _, effect: __, ...part } }) => time.at(at, () => onPart(part), position));
+      .map(({ position, at, record: { type: _, effect: __, ...part } }) => {
+        const answer = (): void => {
+          this.#fileAgain(session, position - 1, effect);
+          onPart(part);
+        };
+        return time.at(at, answer, position);
+      });
     return () => {
       for (const takeBack of takeBacks) takeBack();
     };
@@ -103,6 +126,12 @@ export class Recording implements Outside {
     const { data = NO_INPUT, error } = answer.record;
     const purpose = { kind: "answer", effect: site.effect, error } as const;
     session.time.at(answer.at, () => session.dispatch({ key: site.key, trace, input: data, purpose }), answer.position);
+  }
+
+  #fileAgain(session: MemorySession, position: number, effect: number): void {
+    const record = this.#journal.entries[position - 1]?.record;
+    if (record?.type === "filed" && isOfJob(record))
+      session.files.file(decode(record.data), record.collectedFor && effect);
   }
 
   #partsFor({ journal }: MemorySession, effect: number): RecordedEffect["parts"] | undefined {

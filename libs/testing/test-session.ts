@@ -4,14 +4,19 @@ import type { BusyPolicy, SessionEvent, TaskBody } from "../protocol/api.ts";
 import { DormouseError, errorOf } from "../protocol/errors.ts";
 import { isRefusal, type Verdict } from "../protocol/fleet.ts";
 import { LABEL, LABEL_RULE } from "../protocol/guest.ts";
+import type { FileJob } from "../protocol/jobs.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
 import { NO_INPUT, type Payload } from "../protocol/payload.ts";
 import type { Purpose, TaskRecord } from "../protocol/records.ts";
 import { splitTaskId, type TaskKey } from "../protocol/task-key.ts";
 import type { InputOf, OutputOf, StateOf } from "../sdk/agent.ts";
+import type { Files } from "../sdk/workspace.ts";
 import { eventOf, taskOf } from "../session/public.ts";
 import { encodeInput } from "../state/input.ts";
 import { decodeValue } from "../state/value.ts";
+import { refusalOfUpload } from "../transfer/upload.ts";
+import type { Done } from "../workspace/file-jobs.ts";
+import { filesOver } from "./memory-files.ts";
 import type { MemoryFleet } from "./memory-fleet.ts";
 import type { MemorySession } from "./memory-session.ts";
 
@@ -22,6 +27,8 @@ const decode = (payload: Payload): unknown => decodeValue(payload as Uint8Array)
 
 /** One session of an agent under test. Only `run` and `result` move the clock. */
 export class TestSession<Agent = unknown> {
+  /** Its workspace. A change is an upload, so it goes in after the tasks that have not ended yet. */
+  readonly files: Files = filesOver((job, bulk) => this.#doFileJob(job, bulk));
   readonly #fleet: MemoryFleet;
   readonly #session: MemorySession;
 
@@ -100,6 +107,16 @@ export class TestSession<Agent = unknown> {
   async logs(): Promise<string[]> {
     await this.#catchUp();
     return this.#session.journal.entries.flatMap(({ record }) => (record.type === "logged" ? record.text : []));
+  }
+
+  async #doFileJob(job: FileJob, bulk?: Uint8Array): Promise<Done> {
+    const { files } = this.#session;
+    await this.#catchUp();
+    if (job.kind !== "write" && job.kind !== "mkdir" && job.kind !== "remove") return files.do(job);
+    const key = await this.#submit({ kind: "upload", files: await files.parcelFor(job, bulk) }, null);
+    const { error } = this.#bodyOf(key);
+    if (error) throw errorOf(refusalOfUpload(error));
+    return {};
   }
 
   #catchUp(): Promise<void> {

@@ -1,4 +1,5 @@
 import { clearTimeout, setTimeout } from "node:timers";
+import { setImmediate } from "node:timers/promises";
 import type { GuestProcess } from "./guest-process.ts";
 
 /** How long, in real time, a handler may be silent before `advanceTo` takes it for one that the test is holding. */
@@ -10,7 +11,8 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 interface Action {
   at: number;
   order: number;
-  run: () => void;
+  /** The next action waits for a promise that it gives. */
+  run: () => unknown;
 }
 
 /**
@@ -36,7 +38,7 @@ export class VirtualTime {
   }
 
   /** Gives a function that takes the action back. `order` decides between actions of the same time. */
-  at(at: number, run: () => void, order = 0): () => void {
+  at(at: number, run: () => unknown, order = 0): () => void {
     const action = { at, order, run };
     const before = this.#actions.findLastIndex((other) => (other.at - at || other.order - order) <= 0);
     this.#actions.splice(before + 1, 0, action);
@@ -97,7 +99,9 @@ export class VirtualTime {
       const [action] = this.#actions;
       if (!action || action.at > now) break;
       this.#actions.shift();
-      action.run();
+      await action.run();
+      // A handler that the action has woken gets as far as it can too.
+      await setImmediate();
     }
     this.#settling = undefined;
   }
