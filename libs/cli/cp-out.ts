@@ -44,16 +44,17 @@ export async function copyOut(files: Files, source: string, target: string, prog
       "a folder goes to standard output as tar: send that to a file or a pipe",
     );
   }
+  const mode = Number.parseInt(entry.mode, 8);
   const place = await placeFor(source, target);
   if (entry.kind === "file") {
     if (place.endsWith("/")) throw pathError(bytesOfText(target), "is not a folder that exists");
     progress.start(entry.size);
     const content = progress.count(bytesIn(await files.read(entry)));
-    const file = { mode: Number.parseInt(entry.mode, 8), mtime: Date.parse(entry.modified_at), content };
+    const file = { mode, mtime: Date.parse(entry.modified_at), content };
     await saveFile(bytesOfText(place), file);
   } else {
     progress.start();
-    await saveFolder(bytesOfText(place), readTar(bytesIn(await files.readTar(entry))), progress);
+    await saveFolder(bytesOfText(place), readTar(bytesIn(await files.readTar(entry))), progress, mode);
   }
   progress.finish(place);
 }

@@ -3,7 +3,6 @@
 import { randomUUID } from "node:crypto";
 import { rmSync } from "node:fs";
 import { chmod, lstat, mkdir, rename, rm, stat, symlink, utimes, writeFile } from "node:fs/promises";
-import { constants } from "node:os";
 import { dirname, sep } from "node:path";
 import { pathError, splitPath } from "../protocol/file-path.ts";
 import type { readTar } from "../transfer/tar-reader.ts";
@@ -20,11 +19,11 @@ export const orMissing = <Result>(lookUp: Promise<Result>): Promise<Result | und
 
 let unfinished: Buffer | undefined;
 
-/** Once, and for good: a handler that is removed may lose a signal that has just come. */
+// The handler stays until the draft is gone, since the signal may come twice.
 for (const signal of SIGNALS) {
-  process.once(signal, () => {
+  process.on(signal, () => {
     if (unfinished) rmSync(unfinished, { force: true });
-    process.exit(128 + constants.signals[signal]);
+    process.removeAllListeners(signal).kill(process.pid, signal);
   });
 }
 
@@ -63,8 +62,13 @@ async function ensureFolder(path: string, mode: number): Promise<boolean> {
   return !stats;
 }
 
-export async function saveFolder(top: string, members: ReturnType<typeof readTar>, progress: Progress): Promise<void> {
-  await ensureFolder(top, PERMISSIONS);
+export async function saveFolder(
+  top: string,
+  members: ReturnType<typeof readTar>,
+  progress: Progress,
+  mode = PERMISSIONS,
+): Promise<void> {
+  await ensureFolder(top, mode);
   // Nothing is written but into these, each of which has been seen to be a real folder.
   const folders = new Set([""]);
   const toLock: [path: string, mode: number][] = [];

@@ -64,7 +64,7 @@ export class Files {
   }
 
   /** What the path leads to, through links. */
-  async stat(name: FileName, { signal }: CallOptions = {}): Promise<FileBody> {
+  async stat(name: FileName, { signal }: CallOptions = {}): Promise<Exclude<FileBody, { kind: "link" }>> {
     return this.#transport.request(this.#urlOf(name), { query: { as: "entry" }, signal });
   }
 
