@@ -2,8 +2,9 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../libs/protocol/errors.ts";
-import { hibernate, killNode, killSandbox, wake, work } from "./scenes.ts";
-import { paint, say, since } from "./screen.ts";
+import { analyse, crawl, hibernate, report, wake } from "./scenes.ts";
+import { heading, paint, say, since } from "./screen.ts";
+import { FIRST_PAGE } from "./site.ts";
 import { Stage } from "./stage.ts";
 
 const TIME_LIMIT_MS = 120_000;
@@ -12,9 +13,14 @@ async function play(stage: Stage): Promise<void> {
   const startedAt = performance.now();
   console.log(`\n${paint("bold", "Dormouse")}: agents that sleep when idle and survive crashes`);
   await stage.open();
-  say(`Started NATS, Redis and five services, and deployed the agent, in ${since(startedAt)}.`);
-  for (const scene of [work, hibernate, wake, killSandbox, killNode]) await scene(stage);
-  console.log(`\n${paint(["green", "bold"], "Every claim held.")} The agent is examples/demo/librarian.ts. Next:`);
+  say(`Started NATS, Redis and five services, and deployed three agents, in ${since(startedAt)}.`);
+  await heading("1. Crawl", "One task sets all three to work. The site is this project's manual, served on loopback.");
+  const watching = crawl(stage).then(() => analyse(stage));
+  const [path] = await Promise.all([stage.session("crawler").run(FIRST_PAGE), watching]);
+  await report(stage, path);
+  await hibernate(stage);
+  await wake(stage);
+  console.log(`\n${paint(["green", "bold"], "Every claim held.")} The agents are in examples/demo/agents. Next:`);
   say("node dist/libs/cli/main.js dev examples/counter.ts");
   say("node dist/libs/cli/main.js send counter my-session hello\n");
 }

@@ -1,107 +1,126 @@
-/** Each session is named after the folder that it reads. */
-
 import { isDeepStrictEqual } from "node:util";
-import type { Report } from "./librarian.ts";
-import { claim, heading, paint, row, say, since } from "./screen.ts";
-import type { Stage } from "./stage.ts";
+import type { SessionEvent } from "../../libs/client/index.ts";
+import { claim, heading, headingAtOnce, paint, row, say, since } from "./screen.ts";
+import { AGENTS, type Stage } from "./stage.ts";
 
-const QUESTIONS = [
-  { folder: "docs", word: "key" },
-  { folder: "libs/session", word: "commit" },
-  { folder: "libs/sandbox", word: "pool" },
-];
+type Agent = (typeof AGENTS)[number];
 
-const summarise = ({ files, words }: Report): string => `${files} files, ${words} different words`;
-
-function isRight({ library }: Stage, folder: string, word: string, { matches }: Report): boolean {
-  const found = new Map(matches.map(({ file, mentions }) => [file, mentions]));
-  return found.size > 0 && isDeepStrictEqual(found, library.search(folder, word));
+/** The session's events from its first, up to and including the one that `isLast` picks. */
+async function eventsUntil(
+  stage: Stage,
+  agent: Agent,
+  isLast: (event: SessionEvent) => boolean,
+): Promise<SessionEvent[]> {
+  const events: SessionEvent[] = [];
+  for await (const event of stage.session(agent).events()) {
+    events.push(event);
+    if (isLast(event)) break;
+  }
+  return events;
 }
 
-export async function work(stage: Stage): Promise<void> {
-  await heading("1. Work", "Three sessions each fetch a folder of this repository and index it in their state.");
-  const complete = QUESTIONS.map(async ({ folder }) => {
-    const files = stage.library.publish(folder);
-    const report = await stage.session(folder).run({ read: folder });
-    row(folder, `${paint("green", "● awake")}       ${summarise(report)}`);
-    return report.files === files.length;
-  });
-  claim((await Promise.all(complete)).every(Boolean), "every file was read");
+const countOf = (events: SessionEvent[], type: string): number => events.filter((event) => event.type === type).length;
+
+const eachPageWasFetchedOnce = ({ site }: Stage): boolean =>
+  [...site.pages.values()].every(({ requests }) => requests === 1);
+
+/** Downloads a report and shows its top. Gives whether it has each page once, with the right counts, in order. */
+async function showReport(stage: Stage, path: string, orderColumn: 1 | 2, shownRows: number): Promise<boolean> {
+  const { site } = stage;
+  const response = await stage.session("writer").files.read(path);
+  const [title = "", , head = "", , ...lines] = (await response.text()).trimEnd().split("\n");
+  const cellsOf = (line: string): string[] => line.slice(2, -2).split(" | ");
+  const rows = lines.map(cellsOf);
+  say();
+  say(paint("bold", title));
+  for (const cells of [cellsOf(head), ...rows.slice(0, shownRows)])
+    say(
+      cells
+        .map((cell) => cell.padEnd(20))
+        .join("")
+        .trimEnd(),
+    );
+  say(paint("dim", `and ${rows.length - shownRows} more rows`));
+  say();
+
+  const expected = [...site.pages].map(([name, { examples }]) => `${name} ${site.linksTo(name)} ${examples}`);
+  const order = rows.map((cells) => Number(cells[orderColumn]));
+  return (
+    isDeepStrictEqual(rows.map((cells) => cells.slice(0, 3).join(" ")).sort(), expected.sort()) &&
+    isDeepStrictEqual(
+      order,
+      order.toSorted((a, b) => b - a),
+    )
+  );
+}
+
+export async function crawl(stage: Stage): Promise<void> {
+  const events = await eventsUntil(stage, "crawler", ({ type }) => type === "crawled");
+  row("crawler", `saved ${events.at(-1)?.data} pages in its workspace, and granted them to the analyst`);
+}
+
+export async function analyse(stage: Stage): Promise<void> {
+  const { node } = stage;
+  // With a pause here, the command could be over before the kill.
+  headingAtOnce("2. Analyse", "The analyst runs a program on them in its code sandbox. Its node dies meanwhile.");
+  const isUnderWay = ({ type, data }: SessionEvent): boolean =>
+    type === "output" && Number.parseInt(String(data), 10) >= 3;
+  const before = await eventsUntil(stage, "analyst", isUnderWay);
+  const killedAt = performance.now();
+  node.child.kill("SIGKILL");
+  row("analyst", `${String(before.at(-1)?.data).trim().split("\n").at(-1)} done, and results.jsonl half written`);
+  say(
+    `${paint(["red", "bold"], `kill -9 ${node.child.pid}`.padEnd(18))}the node, with all its sandboxes; starting another`,
+  );
+  await node.child.exited;
+  const { items } = await stage.session("analyst").files.list();
+  const isStored = (path: string): boolean => items.some((item) => item.path === path);
+  claim(isStored("pages") && !isStored("results.jsonl"), "its workspace has kept the pages, and no half-written file");
+  await node.restart();
+  const events = await eventsUntil(
+    stage,
+    "analyst",
+    ({ type }) => type === "task.waiting" || type === "task.completed",
+  );
+  row("analyst", `finished ${since(killedAt)} after the kill, and granted its results to the writer`);
+  claim(
+    countOf(events, "output.retracted") === 1,
+    "the command that was cut off ran anew, which is safe without a network",
+  );
+}
+
+export async function report(stage: Stage, path: string): Promise<void> {
+  await heading("3. Report", `The writer has written ${path}. Here it is, downloaded from its workspace:`);
+  claim(await showReport(stage, path, 1, 6), "each page is there once, with the counts that its Markdown gives");
+  claim(eachPageWasFetchedOnce(stage), "the site saw one request for each page, in spite of the kill");
+  const histories = AGENTS.map((agent) => eventsUntil(stage, agent, ({ type }) => type === "task.completed"));
+  const tasks = (await Promise.all(histories)).map((events) => countOf(events, "task.queued"));
+  claim(isDeepStrictEqual(tasks, [1, 1, 1]), "each agent was given one task");
 }
 
 export async function hibernate(stage: Stage): Promise<void> {
-  await heading("2. Hibernate", "After one idle second each falls asleep by itself, and costs only storage.");
-  const asleep = QUESTIONS.map(async ({ folder }) => {
-    const session = stage.session(folder);
-    for await (const { type } of session.events()) if (type === "session.hibernated") break;
-    row(folder, paint("blue", "○ hibernated  z Z z"));
-    return (await session.get()).status === "hibernated";
+  await heading("4. Hibernate", "After one idle second each session falls asleep by itself, and costs only storage.");
+  const asleep = AGENTS.map(async (agent) => {
+    let hasEnded = false;
+    await eventsUntil(stage, agent, ({ type }) => {
+      hasEnded ||= type === "task.completed";
+      return hasEnded && type === "session.hibernated";
+    });
+    row(agent, paint("blue", "○ hibernated  z Z z"));
+    return (await stage.session(agent).get()).status === "hibernated";
   });
   claim((await Promise.all(asleep)).every(Boolean), "no node holds any of them");
 }
 
 export async function wake(stage: Stage): Promise<void> {
-  await heading("3. Wake", "A question wakes each. The time is the whole HTTP call: wake, answer and sync to disk.");
-  const requestsBefore = stage.library.totalRequests;
-  let allRight = true;
-  for (const { folder, word } of QUESTIONS) {
-    const askedAt = performance.now();
-    const report = await stage.session(folder).run({ find: word });
-    const [top] = report.matches;
-    const answer = `"${word}" is most in ${top?.file} (${top?.mentions}×)`;
-    row(folder, `${paint("green", "● awake")} in ${since(askedAt)}: ${answer}`);
-    allRight &&= isRight(stage, folder, word, report);
-  }
-  claim(allRight, "the answers equal a search of the files themselves");
-  claim(stage.library.totalRequests === requestsBefore, "they came from memory: no file was fetched again");
-}
-
-/** Has a new session read a folder, and calls `kill` while it waits for the middle file. Gives that file's requests. */
-async function killHalfway(stage: Stage, folder: string, kill: () => Promise<unknown>): Promise<number> {
-  const { library } = stage;
-  const files = library.publish(folder);
-  const middle = Math.floor(files.length / 2);
-  const killed = new Promise<number>((resolve, reject) => {
-    library.interruptAt(files[middle] as string, async () => {
-      row(folder, `${middle} of ${files.length} files read, waiting for the next`);
-      const killedAt = performance.now();
-      await kill().then(() => resolve(killedAt), reject);
-    });
-  });
-  const [report, killedAt] = await Promise.all([stage.session(folder).run({ read: folder }), killed]);
-  row(folder, `finished ${since(killedAt)} after the kill: ${summarise(report)}`);
-
-  const requests = files.map((file) => library.requestsFor(file));
-  row("requests per file", requests.map((count, at) => (at === middle ? paint("red", `[${count}]`) : count)).join(" "));
-  const index = await stage.session(folder).run({ find: "const" });
-  claim(index.files === files.length && isRight(stage, folder, "const", index), "no file was lost or counted twice");
-  const others = [library.requestsFor(`${folder}/`), ...requests.toSpliced(middle, 1)];
-  claim(Math.max(...others) === 1, "no finished request was repeated: the journal answered them");
-  return requests[middle] as number;
-}
-
-const announceKill = (pid: number | undefined, what: string): void =>
-  say(`${paint(["red", "bold"], `kill -9 ${pid}`.padEnd(18))}${what}`);
-
-export async function killSandbox(stage: Stage): Promise<void> {
-  await heading("4. Kill the sandbox", "The process that runs the agent's code dies in the middle of a task.");
-  let victim = Number.NaN;
-  const requests = await killHalfway(stage, "libs/protocol", async () => {
-    victim = stage.sandboxPid;
-    announceKill(victim, "the sandbox");
-    process.kill(victim, "SIGKILL");
-  });
-  claim(stage.sandboxPid !== victim && requests === 1, "a new sandbox took over, and got the response in flight too");
-}
-
-export async function killNode(stage: Stage): Promise<void> {
-  await heading("5. Kill the node", "Now the whole node dies, with its sandboxes, its memory and its connections.");
-  const { node } = stage;
-  const requests = await killHalfway(stage, "libs/guest", async () => {
-    announceKill(node.child.pid, "the node; starting another");
-    node.child.kill("SIGKILL");
-    await node.child.exited;
-    await node.restart();
-  });
-  claim(requests === 2, "only the GET that was cut off was sent again, which is safe");
+  await heading("5. Wake", "The writer is asked for the report in another order. The time is the whole HTTP call.");
+  const askedAt = performance.now();
+  const path = await stage.session("writer").run("examples");
+  row("writer", `${paint("green", "● awake")}, and wrote ${path}, in ${since(askedAt)}`);
+  const isRight = await showReport(stage, path, 2, 3);
+  claim(path === "report-2.md", "it woke with its memory: this is edition 2");
+  claim(
+    isRight && eachPageWasFetchedOnce(stage),
+    "and with its files: the counts are right, and no page was fetched again",
+  );
 }

@@ -11,10 +11,14 @@ export const say = (text = ""): void => console.log(text && `   ${text}`);
 
 export const row = (label: string, text: string): void => say(`${paint("cyan", label.padEnd(18))}${text}`);
 
-export async function heading(title: string, explanation: string): Promise<void> {
-  await sleep(READING_MS);
+export function headingAtOnce(title: string, explanation: string): void {
   console.log(`\n${paint("bold", title)}`);
   say(paint("dim", explanation));
+}
+
+export async function heading(title: string, explanation: string): Promise<void> {
+  await sleep(READING_MS);
+  headingAtOnce(title, explanation);
 }
 
 /** Shows a claim, and ends the demo if it is false. */
