@@ -54,6 +54,8 @@ describe.skipIf(minioSkipReason())("files in object storage", () => {
   test("a delete erases a session's packs, late ones too, and none of the next with its id", async () => {
     const session = world.session("reborn");
     await session.files.write("x", "the same bytes");
+    // The one that was queued in case the session never came to exist.
+    await finishErasures("reborn");
     const [first] = await world.keysOf("reborn");
     expect(first).toMatch(/^v1\/default\/sessions\/keeper\/[\w-]{22}\/0\/packs\/[\w-]{22}$/);
     const late = await pausedUpload("reborn");
