@@ -16,10 +16,13 @@ import { modeOf, mtimeOf, openFile, READABLE, readInto, Visit } from "./disk.ts"
 import { Restore } from "./restore.ts";
 import { Scan } from "./scan.ts";
 
-function openBeneath(path: FilePath): ReturnType<typeof openFile> {
+type Opener = (path: FilePath) => ReturnType<typeof openFile>;
+
+/** Lets `work` open files, never through a link. */
+function reading<Result>(work: (open: Opener) => Result): Result {
   const visit = new Visit(READABLE);
   try {
-    return visit.enter(splitPath(path)[0]) ? openFile(path) : undefined;
+    return work((path) => (visit.enter(splitPath(path)[0]) ? openFile(path) : undefined));
   } finally {
     visit.leave();
   }
@@ -58,20 +61,13 @@ export class Files {
     return fingerprintOf(this.#mirror.walk());
   }
 
-  read([path, offset, length]: FileRange): Uint8Array {
-    const pinned = this.#pinned?.path === path ? this.#pinned : undefined;
-    const fd = (pinned ?? openBeneath(path))?.fd;
-    if (fd === undefined) return new Uint8Array(0);
-    try {
-      return readInto(Buffer.allocUnsafe(length), fd, offset);
-    } finally {
-      if (!pinned) closeSync(fd);
-    }
+  read(ranges: FileRange[]): Uint8Array[] {
+    return reading((open) => ranges.map((range) => this.#readRange(range, open)));
   }
 
   pin(path: FilePath): Calls["pin"][1] {
     this.#unpin();
-    const opened = openBeneath(path);
+    const opened = reading((open) => open(path));
     if (!opened) return null;
     const { fd, stats } = opened;
     this.#pinned = { path, fd };
@@ -98,6 +94,17 @@ export class Files {
 
   seal(): Promise<void> {
     return this.#restore.seal();
+  }
+
+  #readRange([path, offset, length]: FileRange, open: Opener): Uint8Array {
+    const pinned = this.#pinned?.path === path ? this.#pinned : undefined;
+    const fd = (pinned ?? open(path))?.fd;
+    if (fd === undefined) return new Uint8Array(0);
+    try {
+      return readInto(Buffer.allocUnsafe(length), fd, offset);
+    } finally {
+      if (!pinned) closeSync(fd);
+    }
   }
 
   #withinDisk(work: () => void): void {

@@ -198,7 +198,7 @@ onEachDriver(({ open, shared }) => {
     await Promise.all([1, 2].map(() => box.spawn("server", { command: "sleep 101" })));
     await bench.untilSleepers([101]);
     // With no command running, as a stray that appears during one is taken to be that command's.
-    await box.spawn("server", { command: `trap 'echo bye; exit 7' TERM; ${escapees(20)}; sleep 0.2; echo up; wait` });
+    await box.spawn("server", { command: `trap 'echo bye; exit 7' TERM; ${escapees(20)}; echo up; wait` });
     await until(async () => (await box.inspect("server")).stdout === "up\n");
     await bench.untilSleepers(five(20));
     await bench.sh("env -i setsid -f sh -c 'touch /tmp/up; exec sleep 301'; until [ -e /tmp/up ]; do sleep 0.02; done");

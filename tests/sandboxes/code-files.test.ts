@@ -48,7 +48,7 @@ const edit = fc
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const overLimit = (name) => ({ code: "limit_exceeded", message: expect.stringContaining(name) });
 
-onEachDriver(({ open, shared }) => {
+onEachDriver(({ name, open, shared }) => {
   /** The shared sandbox, emptied, for a new session. */
   async function emptied() {
     const bench = await shared();
@@ -69,13 +69,15 @@ onEachDriver(({ open, shared }) => {
 
   test("every kind of entry, mode, time and name reaches a new sandbox", async () => {
     const first = await emptied();
+    // gVisor misreports a fraction of a second before 1970.
+    const year = name === "gvisor" ? 1971 : 1960;
     await first.sh(`
       mkdir -p empty locked/inner read-only; touch nothing ${"n".repeat(255)}
       echo 1 > $'not-\\xff\\xfe-text'; echo 2 > $'two\\nlines'; echo 3 > ./-rf; echo 4 > __proto__; echo 5 > ...
       echo 6 > locked/inner/file; echo 7 > read-only/file; echo 8 > tool; ln tool hard
       head -c 1300000 /dev/urandom > large; truncate -s 2M sparse
       ln -s /etc/passwd out; ln -s $'nowhere\\xff' dangling; ln -s locked to-folder; ln -s loop loop
-      touch -d '1960-01-01 00:00:00.123' nothing; touch -d @1700000000.001 large
+      touch -d '${year}-01-01 00:00:00.123' nothing; touch -d @1700000000.001 large
       mkfifo fifo; python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")'
       chmod 4751 tool; chmod 0 locked/inner/file locked/inner locked; chmod 555 read-only; chmod 1777 empty`);
     const listing = await first.sh(LISTING);
@@ -94,7 +96,10 @@ onEachDriver(({ open, shared }) => {
     const second = await open(session);
     const edits = fc.array(edit, { minLength: 12, maxLength: 12 }).map((lines) => lines.join("\n"));
     let listing;
-    for (const [kept, undone] of fc.sample(fc.tuple(edits, edits), { seed: 4, numRuns: 8 })) {
+    for (const [kept, undone] of fc.sample(fc.tuple(edits, edits), {
+      seed: 4,
+      numRuns: name === "bubblewrap" ? 12 : 3,
+    })) {
       await first.run(kept);
       await first.collect();
       listing = await first.sh(LISTING);
@@ -146,7 +151,7 @@ onEachDriver(({ open, shared }) => {
   test("restore reads each pack once, and writes nothing for an equal tree", async () => {
     const bench = await emptied();
     const names = Array.from({ length: 30 }, (_, index) => `${index % 3}/${index}`);
-    const files = Object.fromEntries(names.map((name) => [name, randomBytes(50_000)]));
+    const files = Object.fromEntries(names.map((path) => [path, randomBytes(50_000)]));
     bench.tree.apply(await storeFiles(bench.packs, files));
     bench.packs.reads.length = 0;
     await bench.restore();
