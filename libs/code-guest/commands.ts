@@ -73,7 +73,9 @@ export class Commands {
       const left = this.#settle(shell.job);
       await Promise.all(rests.map((sendRest) => sendRest()));
       if (running.killed) return { exitCode, cause: "killed" };
-      return exitCode === 0 ? { exitCode } : { exitCode, cause: this.#limitSeen(left) };
+      if (exitCode === 0) return { exitCode };
+      const job = left.some((found) => mayBeOf(shell.job, found)) ? shell.job : undefined;
+      return { exitCode, cause: this.#limitSeen(left), job };
     } catch (error) {
       if (isOutOfProcesses(error)) return { exitCode: CANNOT_RUN, cause: "processes" };
       throw error;

@@ -32,6 +32,8 @@ export interface Ending {
   exitCode: number;
   /** What the supervisor could see for itself. `killed` says that `kill` reached the command in time. */
   cause?: "killed" | "disk" | "processes";
+  /** For `killJob`, if it failed and left processes behind. */
+  job?: number;
 }
 
 /** The pieces of these files name no pack. */
@@ -49,6 +51,7 @@ export interface Calls {
   /** A command is known by its `stdout` lane. All its output comes before the answer. */
   run: [{ launch: Launch; stdout: number; stderr: number; stdin?: number }, Ending];
   kill: [{ command: number }, null];
+  killJob: [{ job: number }, null];
   spawn: [{ name: string; launch: Launch }, null];
   inspect: [{ name: string }, { exitCode?: number; stdout: Uint8Array; stderr: Uint8Array } | null];
   stop: [{ name: string }, null];

@@ -97,7 +97,7 @@ export class GuestCommands {
     this.started++;
     this.running++;
     try {
-      const { exitCode, cause } = await ending;
+      const { exitCode, cause, job } = await ending;
       clearTimeout(timer);
       stdout.closeByPeer();
       stderr.closeByPeer();
@@ -111,7 +111,10 @@ export class GuestCommands {
       this.#countHits();
       const [before, after] = [await hitsBefore, await this.#hits];
       const limit = (["memory", "processes"] as const).find((name) => after[name] > before[name]) ?? cause;
-      return limit ? { exitCode, limit } : { exitCode };
+      if (!limit) return { exitCode };
+      // What it left running could keep every later command at the same limit.
+      if (job !== undefined) await link.call("killJob", { job });
+      return { exitCode, limit };
     } finally {
       this.running--;
       clearTimeout(timer);

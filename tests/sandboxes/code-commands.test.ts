@@ -140,13 +140,15 @@ onEachDriver(({ open, shared }) => {
     expect(await bench.sh("echo alive")).toBe("alive\n");
   });
 
-  test("a failure names the limit that was hit, and a later one does not", async () => {
+  test("a failure at a limit names it and takes its tree along, and a later one does neither", async () => {
     const bench = await open({ limits: { processes: 96, diskBytes: 4 * MiB } });
     const filling = await bench.run("head -c 8000000 /dev/zero > big");
     expect(filling).toMatchObject({ exitCode: 1, limit: "disk" });
     expect(await bench.run("rm big; false")).toEqual({ exitCode: 1, stdout: "", stderr: "" });
     const forking = await bench.run("exec sh -c 'echo $$; while :; do sleep 600 & done'");
     expect(forking).toMatchObject({ limit: "processes" });
+    expect(await bench.run("sleep 700 & false")).toEqual({ exitCode: 1, stdout: "", stderr: "" });
+    await bench.untilSleepers([700]);
   });
 
   test("a command that takes all the memory is told so", async () => {
