@@ -4,12 +4,13 @@ import { toMilliseconds } from "../protocol/duration.ts";
 import { type CommandPart, OUTPUT_STREAMS } from "../protocol/jobs.ts";
 import type { BackgroundProcess, ExecOptions, ExecResult, SpawnOptions } from "../sdk/workspace.ts";
 import { within } from "./current.ts";
+import { bulkOf } from "./files.ts";
 import { doJob } from "./jobs.ts";
 import type { Strand } from "./strand.ts";
 
 /** `ctx.exec`. */
 export async function exec(strand: Strand, command: string, options: ExecOptions = {}): Promise<ExecResult> {
-  const { cwd, env, stdin, timeout, maxOutput, onOutput, signal } = options;
+  const { cwd, env, stdin = "", timeout, maxOutput, onOutput, signal } = options;
   const timeoutMs = timeout === undefined ? undefined : toMilliseconds(timeout);
   const output: Omit<ExecResult, "exitCode"> = { stdout: "", stderr: "" };
   const decoders = { stdout: new StringDecoder(), stderr: new StringDecoder() };
@@ -24,7 +25,12 @@ export async function exec(strand: Strand, command: string, options: ExecOptions
     }
   };
   const job = { kind: "exec", command, cwd, env, timeoutMs, maxOutput, streamed: onOutput && true } as const;
-  const { exitCode } = await doJob<ExecResult>(strand, job, { bulk: stdin, signal, onData, outputSoFar: () => output });
+  const { exitCode } = await doJob<ExecResult>(strand, job, {
+    bulk: bulkOf(stdin, "stdin"),
+    signal,
+    onData,
+    outputSoFar: () => output,
+  });
   return { exitCode, ...output };
 }
 

@@ -9,7 +9,8 @@ import { exec, processNamed, spawn } from "./commands.ts";
 import { currentStrand, within } from "./current.ts";
 import { causesOf } from "./errors.ts";
 import { journaledFetch } from "./fetch.ts";
-import { filesOf } from "./files.ts";
+import { filesOver } from "./files.ts";
+import { doJob } from "./jobs.ts";
 import { log } from "./log.ts";
 import type { TurnState } from "./memory.ts";
 import { schedule, unschedule } from "./schedule.ts";
@@ -138,7 +139,7 @@ export class TurnContext implements Context<unknown> {
   readonly process: Api["process"] = (name) => processNamed(() => this.#strand, name);
 
   get files(): Api["files"] {
-    return filesOf(() => this.#strand);
+    return filesOver((job, bulk) => doJob(this.#strand, job, { bulk }));
   }
 
   readonly checkpoint = (label: string): void => {

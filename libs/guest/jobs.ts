@@ -11,7 +11,7 @@ const UNKNOWN_BECAUSE =
   "it was cut off after it had used the network, or after part of its work was stored with another command's";
 
 interface JobOptions {
-  bulk?: string | Uint8Array;
+  bulk?: Uint8Array;
   signal?: AbortSignal;
   /** Is given every part's data, the last one's too. */
   onData?(data: Uint8Array): void;
@@ -24,19 +24,13 @@ function errorOf({ code, message }: NonNullable<ResponsePart["error"]>, output: 
   return new WorkspaceError(code === "ECONNRESET" ? "sandbox_crashed" : code, message, output);
 }
 
-function bytesOf(bulk: JobOptions["bulk"]): Uint8Array | undefined {
-  if (typeof bulk === "string") return Buffer.from(bulk);
-  if (bulk === undefined || bulk instanceof Uint8Array) return bulk;
-  throw new TypeError("a file's content or a command's stdin is a string or a Uint8Array");
-}
-
 /** Has the node do a job, as an effect, and gives its last part's value. The node checks the job. */
 export async function doJob<Result>(strand: Strand, job: Job, options: JobOptions = {}): Promise<Result> {
   const { timeline, exchanges } = strand;
   const { signal, onData, outputSoFar } = options;
   if (timeline.closed) return new Promise(() => {});
   signal?.throwIfAborted();
-  const request = requestOf(job, bytesOf(options.bulk));
+  const request = requestOf(job, options.bulk);
   checkSize(request, timeline.limits);
   const result = new Promise<Result>((resolve, reject) => {
     const breakOff = (reason: unknown): void => {

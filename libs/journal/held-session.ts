@@ -1,5 +1,5 @@
 import type { Logger } from "pino";
-import { isUnavailable, retrying } from "../bus/retry.ts";
+import { isUnavailable, retry, retrying } from "../bus/retry.ts";
 import type { Address } from "../protocol/address.ts";
 import type { Dispatch, DispatchAnswer, Task } from "../protocol/fleet.ts";
 import { isBlob, type Payload } from "../protocol/payload.ts";
@@ -48,6 +48,8 @@ export class HeldSession {
   /** It was dropped after an error, so the store may still show this process as its holder. */
   failed = false;
   #isClosed = false;
+  readonly #isOpen = (): boolean => !this.#isClosed;
+  readonly #unretried: SessionStore;
   #onClosed: () => void = () => {};
   readonly #clock: CommitClock;
   readonly #log: Logger;
@@ -58,8 +60,8 @@ export class HeldSession {
     this.origin = origin;
     this.fence = fence;
     this.core = core;
-    const isOpen = (): boolean => !this.#isClosed;
-    this.store = retrying(store, () => isOpen);
+    this.#unretried = store;
+    this.store = retrying(store, () => this.#isOpen);
     this.#clock = clock;
     this.#log = log;
     this.closed = new Promise((resolve) => {
@@ -112,7 +114,9 @@ export class HeldSession {
   }
 
   async #send(commit: Commit): Promise<void> {
-    const outcome = await this.store.commit(await prepareCommit(this.store, this.address, this.fence, commit));
+    const prepared = prepareCommit(this.store, this.address, this.fence, commit);
+    const request = prepared instanceof Promise ? await prepared : prepared;
+    const outcome = await retry(() => this.#unretried.commit(request), this.#isOpen);
     if (this.#isClosed) return;
     if (outcome === "committed") this.handle({ type: "committed" });
     else this.abandon();

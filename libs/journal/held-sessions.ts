@@ -52,7 +52,12 @@ export class HeldSessions {
     return this.#held.get(address);
   }
 
-  async dispatch(dispatch: Dispatch): Promise<DispatchAnswer> {
+  dispatch(dispatch: Dispatch): Promise<DispatchAnswer> {
+    const session = this.#held.get(dispatch.address);
+    return session && !session.core.closing ? session.dispatch(dispatch) : this.#wake(dispatch);
+  }
+
+  async #wake(dispatch: Dispatch): Promise<DispatchAnswer> {
     const { address } = dispatch;
     const unsettled = this.#unsettled(address);
     if (unsettled) {

@@ -3,11 +3,12 @@
 import { promisify } from "node:util";
 import { brotliCompress, brotliDecompressSync, constants } from "node:zlib";
 import { compressSync, uncompressSync } from "lz4-napi";
-import { decode, encode } from "../protocol/codec.ts";
+import { decode, encodeBriefly } from "../protocol/codec.ts";
 import { DormouseError } from "../protocol/errors.ts";
 import { isBlob } from "../protocol/payload.ts";
 import { type Entry, isTaskRecord, payloadOf, type Snapshot, type TaskRecord } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
+import { bufferOf } from "../state/kinds.ts";
 import { abridge, restore } from "./abridge.ts";
 
 /** The first byte. A segment is a run of entries, which only the state-store makes and reads. */
@@ -25,9 +26,9 @@ function withForm(form: number, body: Uint8Array): Buffer {
 }
 
 export function pack(value: Entry | Snapshot): Uint8Array {
-  const plain = encode("records" in value ? abridge(value) : value) as Buffer;
+  const plain = encodeBriefly("records" in value ? abridge(value) : value);
   const from = "records" in value ? COMPRESS_FROM_BYTES.entry : COMPRESS_FROM_BYTES.snapshot;
-  const compressed = plain.length >= from ? compressSync(plain) : plain;
+  const compressed = plain.length >= from ? compressSync(bufferOf(plain)) : plain;
   return compressed.length < plain.length ? withForm(FORMS.lz4, compressed) : withForm(FORMS.plain, plain);
 }
 
@@ -58,9 +59,11 @@ export const unpackSnapshot = unpack<Snapshot>;
 export const endOf = ({ after, records }: Entry): number => after + records.length;
 
 /** The tasks that the entry says something new about. */
-export const taskKeysIn = ({ records }: Entry): TaskKey[] => [
-  ...new Set(records.filter(isTaskRecord).map(({ key }) => key)),
-];
+export function taskKeysIn({ records }: Entry): TaskKey[] {
+  const keys: TaskKey[] = [];
+  for (const record of records) if (isTaskRecord(record) && record.key !== keys.at(-1)) keys.push(record.key);
+  return keys.length > 1 ? [...new Set(keys)] : keys;
+}
 
 export const latestRecordOf = ({ records }: Entry, key: TaskKey): TaskRecord | undefined =>
   records.findLast((record): record is TaskRecord => isTaskRecord(record) && record.key === key);

@@ -9,11 +9,19 @@ const newEncoder = (): Encoder => new Encoder({ ignoreUndefined: true, extension
 let shared = newEncoder();
 const decoder = new Decoder();
 
-export function encode(message: unknown): Uint8Array {
+/** The result is only good until the next encoding: copy it at once. */
+export function encodeBriefly(message: unknown): Uint8Array {
   const view = shared.encodeSharedRef(message);
-  if (view.length <= KEPT_BUFFER_BYTES) return Buffer.from(view);
-  shared = newEncoder();
+  if (view.length > KEPT_BUFFER_BYTES) shared = newEncoder();
   return view;
+}
+
+export function encode(message: unknown): Uint8Array {
+  const view = encodeBriefly(message);
+  if (view.length > KEPT_BUFFER_BYTES) return view;
+  const copy = Buffer.allocUnsafe(view.length);
+  copy.set(view);
+  return copy;
 }
 
 /** Byte strings in the result are views of `bytes`: copy one before keeping it for long. */

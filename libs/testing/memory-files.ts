@@ -1,13 +1,14 @@
+import { filesOver } from "../guest/files.ts";
 import { encode } from "../protocol/codec.ts";
-import { refusalOf } from "../protocol/errors.ts";
 import { bytesOfText } from "../protocol/file-path.ts";
 import type { FileJob } from "../protocol/jobs.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import type { FileChange, Parcel } from "../protocol/workspace.ts";
-import type { FileInfo, Files } from "../sdk/workspace.ts";
+import type { Files } from "../sdk/workspace.ts";
 import type { FileTree } from "../session/file-tree.ts";
 import { type Done, doFileJob, type Place, unpack } from "../workspace/file-jobs.ts";
+import { unpackingError } from "../workspace/job-errors.ts";
 import { type Packs, PackWriter } from "../workspace/packs.ts";
 import { wrapParcel } from "../workspace/parcel.ts";
 import type { MemorySession } from "./memory-session.ts";
@@ -25,21 +26,9 @@ export function memoryPacks(): Packs {
   };
 }
 
-const infoOf = (info: FileInfo): FileInfo => (info.modified ? { ...info, modified: new Date(info.modified) } : info);
-
 /** What `ctx.files` is to an agent, for a test and its handlers. */
-export function filesOver(doJob: (job: FileJob, bulk?: Uint8Array) => Promise<Done>): Files {
-  const get = async <Result>(job: FileJob, bulk?: Uint8Array) => (await doJob(job, bulk)).result as Result;
-  return {
-    read: async (path) => new TextDecoder().decode(await get<Uint8Array>({ kind: "read", path })),
-    readBytes: async (path, range) => new Uint8Array(await get<Uint8Array>({ ...range, kind: "read", path })),
-    write: (path, content, options) => get({ ...options, kind: "write", path }, Buffer.from(content)),
-    list: async (path = "", options) => (await get<FileInfo[]>({ ...options, kind: "list", path })).map(infoOf),
-    stat: (path) => get<FileInfo | undefined>({ kind: "stat", path }).then((info) => info && infoOf(info)),
-    mkdir: (path) => get({ kind: "mkdir", path }),
-    remove: (path) => get({ kind: "remove", path }),
-  };
-}
+export const filesDoneBy = (doJob: (job: FileJob, bulk?: Uint8Array) => Promise<Done>): Files =>
+  filesOver(async (job, bulk) => (await doJob(job, bulk)).result);
 
 /** A session's files, handled by the same code as on a node. */
 export class MemoryFiles {
@@ -74,11 +63,7 @@ export class MemoryFiles {
   async unpack(key: TaskKey, parcel: Parcel): Promise<void> {
     const outcome = await unpack(this.#placeFor(), parcel).then(
       (changes) => ({ data: encode(changes) }),
-      (thrown) => {
-        const { code, message } = refusalOf(thrown);
-        const error = { name: "WorkspaceError", message: `the task's files cannot be put in place: ${message}` };
-        return { error: { ...error, code: code === "limit_exceeded" ? code : "invalid_input" } } as const;
-      },
+      (thrown) => ({ error: unpackingError(thrown) }),
     );
     this.#session.handle({ type: "files", what: "unpacked", key, ...outcome });
   }

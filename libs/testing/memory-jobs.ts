@@ -8,9 +8,10 @@ import { digestOf } from "../protocol/task-key.ts";
 import type { FileChange } from "../protocol/workspace.ts";
 import { FileTree } from "../session/file-tree.ts";
 import type { Done } from "../workspace/file-jobs.ts";
+import { type JobError, timeOutError, undone } from "../workspace/job-errors.ts";
 import { jobIn } from "../workspace/job-schema.ts";
 import { CommandRun } from "./command.ts";
-import { filesOver } from "./memory-files.ts";
+import { filesDoneBy } from "./memory-files.ts";
 import type { MemorySession } from "./memory-session.ts";
 import type { FetchCommand } from "./memory-turn.ts";
 
@@ -30,7 +31,7 @@ function exec(
   const copy = new FileTree();
   copy.apply(session.fold.workspace.tree.walk());
   const changes: FileChange[] = [];
-  const files = filesOver(async (fileJob, bulk) => {
+  const files = filesDoneBy(async (fileJob, bulk) => {
     const done = await session.files.do(fileJob, bulk, copy);
     copy.apply(done.changes ?? []);
     changes.push(...(done.changes ?? []));
@@ -46,19 +47,18 @@ function exec(
     session.files.file([...kept, ...artifacts], kept.length > 0 ? effect : undefined);
     onPart({ data: encode({ ...part, exitCode }), error, done: true });
   };
-  const fail = (code: string, cause: string): Promise<void> =>
-    end(undefined, { code, message: `${cause}, and its changes to files were undone` });
+  const fail = (error: JobError): Promise<void> => end(undefined, undone(error));
   const show = (): unknown => whileRunning(() => onPart({ data: encode(run.takePart(maxOutput)) }));
 
   const timeoutMs = Math.ceil(Math.min(asked, agent.codeLimits.commandTimeMs));
-  const limit = asked < agent.codeLimits.commandTimeMs ? "its timeout" : "the limit codeSandbox.commandTime";
-  const timeOut = (): unknown => fail("timed_out", `the command ran for longer than ${limit} (${timeoutMs} ms)`);
+  const timeOut = (): unknown => fail(timeOutError(timeoutMs, agent.codeLimits.commandTimeMs));
   run.control.signal.addEventListener("abort", whileRunning(timeOut, timeoutMs));
   void outside.handlers
     ?.watch(run.control, () => run.run(files, stdin, job.streamed ? show : undefined))
     .then(
       (exitCode) => whileRunning(() => end(exitCode)),
-      (error) => whileRunning(() => fail("sandbox_crashed", `the command failed (${messageOf(error)})`)),
+      (error) =>
+        whileRunning(() => fail({ code: "sandbox_crashed", message: `the command failed (${messageOf(error)})` })),
     );
   return () => run.control.abort();
 }

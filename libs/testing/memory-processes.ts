@@ -4,7 +4,7 @@ import type { SandboxJob } from "../protocol/jobs.ts";
 import type { Launch } from "../protocol/workspace.ts";
 import type { ProcessLogs } from "../sdk/workspace.ts";
 import { CommandRun } from "./command.ts";
-import { filesOver } from "./memory-files.ts";
+import { filesDoneBy } from "./memory-files.ts";
 import type { MemorySession } from "./memory-session.ts";
 
 interface Process {
@@ -56,7 +56,7 @@ export class MemoryProcesses {
       new Promise((resolve, reject) =>
         time.at(time.now, () => run.control.signal.aborted || work().then(resolve, reject)),
       );
-    const live = filesOver((job, bulk) =>
+    const live = filesDoneBy((job, bulk) =>
       whileRunning(async () => {
         const done = await files.do(job, bulk);
         files.file(done.changes, 0);

@@ -16,7 +16,7 @@ import { encodeInput } from "../state/input.ts";
 import { decodeValue } from "../state/value.ts";
 import { refusalOfUpload } from "../transfer/upload.ts";
 import type { Done } from "../workspace/file-jobs.ts";
-import { filesOver } from "./memory-files.ts";
+import { filesDoneBy } from "./memory-files.ts";
 import type { MemoryFleet } from "./memory-fleet.ts";
 import type { MemorySession } from "./memory-session.ts";
 
@@ -28,7 +28,7 @@ const decode = (payload: Payload): unknown => decodeValue(payload as Uint8Array)
 /** One session of an agent under test. Only `run` and `result` move the clock. */
 export class TestSession<Agent = unknown> {
   /** Its workspace. A change is an upload, so it goes in after the tasks that have not ended yet. */
-  readonly files: Files = filesOver((job, bulk) => this.#doFileJob(job, bulk));
+  readonly files: Files = filesDoneBy((job, bulk) => this.#doFileJob(job, bulk));
   readonly #fleet: MemoryFleet;
   readonly #session: MemorySession;
 

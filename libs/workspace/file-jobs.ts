@@ -113,9 +113,10 @@ function parcelOf({ tree, packs }: Place, paths: string[]): Promise<Parcel> {
   const entries = new Map<FilePath, FileEntry>();
   for (const written of new Set(paths)) {
     const { path, entry } = find(tree, written);
+    if (isArtifact(path)) throw pathError(path, "is an artifact, which cannot be granted");
     if (entries.has(path)) continue;
     if (path !== "") entries.set(path, entry);
-    for (const [inner, it] of tree.walk(path)) if (path !== "" || !isArtifact(inner)) entries.set(inner, it);
+    for (const [inner, it] of tree.walk(path)) if (!isArtifact(inner)) entries.set(inner, it);
   }
   return wrapParcel(new PackWriter(packs), packs.origin, [...entries]);
 }

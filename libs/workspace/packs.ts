@@ -105,12 +105,15 @@ async function readRun({ store, address, origin }: Packs, run: Piece[]): Promise
 export async function* readPieces(packs: Packs, pieces: Iterable<Piece>): AsyncGenerator<Uint8Array> {
   const reads: Promise<Uint8Array[]>[] = [];
   let run: Piece[] = [];
+  let runBytes = 0;
   for (const piece of pieces) {
-    if (run[0] && run[0][2] !== piece[2]) {
+    // A file can repeat one piece without end.
+    if (run[0] && (run[0][2] !== piece[2] || runBytes >= PACK_BYTES)) {
       if (reads.push(awaitedLater(readRun(packs, run))) >= WINDOW) yield* await (reads.shift() as (typeof reads)[0]);
-      run = [];
+      [run, runBytes] = [[], 0];
     }
     run.push(piece);
+    runBytes += piece[1];
   }
   if (run.length > 0) reads.push(awaitedLater(readRun(packs, run)));
   for (const read of reads) yield* await read;

@@ -152,7 +152,7 @@ describe("ctx.exec", () => {
   test("a step's secret reaches a command and not the journal", async () => {
     const session = world.session();
     const output = await session.turn((ctx) =>
-      ctx.step("use", ({ secrets }) => ctx.exec('echo "$T"; echo ${#T}', { env: { T: secrets.TOKEN } })),
+      ctx.step("use", ({ secrets }) => ctx.exec('echo "$T"; printf %s "$T" | wc -c', { env: { T: secrets.TOKEN } })),
     );
     expect(output.stdout).toBe(`${"*".repeat(18)}\n18\n`);
     expect(await journalOf(world, "worker", session.id)).not.toContain("a-secret-for-steps");

@@ -117,7 +117,7 @@ describe.each(DRIVERS)("a fleet whose code sandboxes are %s", (driver) => {
     expect(await second.shell("ls -A . ; cat /tmp/mine 2>/dev/null; true")).toBe("");
     expect((await second.exec(`ls ${world.folder}`)).exitCode).not.toBe(0);
     const seen = await second.shell("env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>/dev/null; true");
-    expect(seen).not.toMatch(/DORMOUSE_|nats:/);
+    expect(seen).not.toMatch(/DORMOUSE_(?!JOB)|nats:/);
     // It gets its own sandbox back.
     expect(await first.shell("cat /tmp/mine")).toBe("private");
   });

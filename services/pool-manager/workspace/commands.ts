@@ -4,7 +4,14 @@ import { type CommandPart, DEFAULT_MAX_OUTPUT, type SandboxJob } from "../../../
 import type { ResponsePart } from "../../../libs/protocol/records.ts";
 import type { FileChange } from "../../../libs/protocol/workspace.ts";
 import type { CodeSandbox } from "../../../libs/workspace/code-sandbox.ts";
-import { errorOfExit, errorOfLimit, type JobError, limitError, undone } from "./command-errors.ts";
+import {
+  errorOfExit,
+  errorOfLimit,
+  type JobError,
+  limitError,
+  timeOutError,
+  undone,
+} from "../../../libs/workspace/job-errors.ts";
 import { CommandOutput } from "./command-output.ts";
 import type { Computer } from "./computer.ts";
 import type { Ledger } from "./ledger.ts";
@@ -97,7 +104,8 @@ export class Commands {
       const launch = { command, cwd, env, stdin: stdin.length > 0 ? stdin : undefined, timeoutMs };
       const { exitCode, limit } = await sandbox.run(launch, output.take, signal);
       if (output.flooded) ending = { error: limitError("limits.artifactBytes", limits.artifactBytes) };
-      else ending = limit ? { error: errorOfLimit(limit, own, timeoutMs) } : { exitCode };
+      else if (limit === "time") ending = { error: timeOutError(timeoutMs, own.commandTimeMs) };
+      else ending = limit ? { error: errorOfLimit(limit, own) } : { exitCode };
       order.signal.throwIfAborted();
       last = await output.finish();
     } finally {

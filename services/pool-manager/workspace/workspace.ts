@@ -1,4 +1,3 @@
-import type { TaskError } from "../../../libs/protocol/api.ts";
 import { encode } from "../../../libs/protocol/codec.ts";
 import { refusalOf } from "../../../libs/protocol/errors.ts";
 import type { HttpRequest } from "../../../libs/protocol/guest.ts";
@@ -10,6 +9,7 @@ import type { TaskKey } from "../../../libs/protocol/task-key.ts";
 import type { Parcel } from "../../../libs/protocol/workspace.ts";
 import type { Fold } from "../../../libs/session/fold.ts";
 import { doFileJob, type Place, unpack } from "../../../libs/workspace/file-jobs.ts";
+import { unpackingError } from "../../../libs/workspace/job-errors.ts";
 import { jobIn } from "../../../libs/workspace/job-schema.ts";
 import { Commands, type Order } from "./commands.ts";
 import { Computer, hasSleepingProcesses } from "./computer.ts";
@@ -19,12 +19,6 @@ import type { Setup, Surroundings } from "./surroundings.ts";
 
 /** How much of a background process's work the loss of a node can take. */
 const CHECKPOINT_MS = 30_000;
-
-function unpackingError(thrown: unknown): TaskError {
-  const { code, message } = refusalOf(thrown);
-  const known = code === "limit_exceeded" ? code : code === "invalid_request" ? "invalid_input" : "missing_data";
-  return { code: known, name: "WorkspaceError", message: `the task's files cannot be put in place: ${message}` };
-}
 
 /** An awake session's files and code sandbox. It carries out jobs, and the core's commands about them. */
 export class Workspace {
