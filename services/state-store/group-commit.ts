@@ -12,10 +12,39 @@ const MAX_BATCH_COMMITS = 128;
 const MAX_BATCH_BYTES = 1024 * 1024;
 
 interface Batch {
-  commits: object[];
+  /** Each is the arguments of `apply` in commit.lua. */
+  commits: unknown[][];
   attachments: Uint8Array[];
   bytes: number;
   callers: { resolve(outcome: "committed" | "fenced"): void; reject(error: unknown): void }[];
+}
+
+function attach(batch: Batch, bytes: Uint8Array): [first: number, last: number] {
+  batch.attachments.push(bytes);
+  batch.bytes += bytes.length;
+  // Lua counts from 1.
+  return [batch.bytes - bytes.length + 1, batch.bytes];
+}
+
+/** What only some commits have. */
+function extrasOf(batch: Batch, request: CommitRequest, entry: Entry): object | undefined {
+  const { address, snapshot, wakeAt, first, release } = request;
+  const blobs = blobsIn(entry);
+  const posts = entry.records.some(({ type }) => type === "posted") || undefined;
+  const tokens = tokensIn(entry) || undefined;
+  if (!(snapshot || wakeAt !== undefined || first || release || blobs.length > 0 || posts || tokens)) return undefined;
+  return {
+    blobs,
+    posts,
+    tokens,
+    wakeAt,
+    release,
+    sessionId: first && attach(batch, Buffer.from(partsOf(address).sessionId)),
+    snapshot: snapshot && {
+      position: snapshot.position,
+      ...(isBlob(snapshot.data) ? snapshot.data : { data: attach(batch, snapshot.data) }),
+    },
+  };
 }
 
 /**
@@ -32,40 +61,26 @@ export class GroupCommit {
   }
 
   commit(request: CommitRequest, entry: Entry): Promise<"committed" | "fenced"> {
-    const { address, snapshot } = request;
+    const { address, unfinished } = request;
     const batch = this.#openBatch();
-    const blobs = blobsIn(entry);
-    const attach = (bytes: Uint8Array): [first: number, last: number] => {
-      batch.attachments.push(bytes);
-      batch.bytes += bytes.length;
-      // Lua counts from 1.
-      return [batch.bytes - bytes.length + 1, batch.bytes];
-    };
-    batch.commits.push({
-      prefix: partitionPrefix(partitionOf(address, this.#scripts.partitions)),
+    const commit: unknown[] = [
+      partitionPrefix(partitionOf(address, this.#scripts.partitions)),
       address,
-      epoch: request.epoch,
-      node: request.node,
-      attempt: request.attempt,
-      after: entry.after,
-      head: endOf(entry),
-      entry: attach(request.entry),
-      tasks: taskKeysIn(entry),
-      blobs: blobs.length > 0 ? blobs : undefined,
-      outbox: entry.records.some(leavesByOutbox),
-      posts: entry.records.some(({ type }) => type === "posted") || undefined,
-      unfinished: request.unfinished,
-      busy: request.unfinished > 0 && !request.asleep,
-      wakeAt: request.wakeAt,
-      tokens: tokensIn(entry) || undefined,
-      newest: String(request.newestStamp),
-      release: request.release,
-      sessionId: request.first && attach(Buffer.from(partsOf(address).sessionId)),
-      snapshot: snapshot && {
-        position: snapshot.position,
-        ...(isBlob(snapshot.data) ? snapshot.data : { data: attach(snapshot.data) }),
-      },
-    });
+      String(request.epoch),
+      request.node,
+      String(request.attempt),
+      String(entry.after),
+      String(endOf(entry)),
+      attach(batch, request.entry),
+      taskKeysIn(entry),
+      entry.records.some(leavesByOutbox),
+      String(request.newestStamp),
+      String(unfinished),
+      unfinished > 0 && !request.asleep ? "1" : "0",
+    ];
+    const extras = extrasOf(batch, request, entry);
+    if (extras) commit.push(extras);
+    batch.commits.push(commit);
     return new Promise((resolve, reject) => {
       batch.callers.push({ resolve, reject });
       if (batch.callers.length >= MAX_BATCH_COMMITS || batch.bytes >= MAX_BATCH_BYTES) void this.#send(batch);

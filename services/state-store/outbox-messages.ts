@@ -16,7 +16,9 @@ const SUBJECTS: Partial<Record<StoredRecord["type"], (address: Address) => strin
   hibernated: publicSubjects.lifecycle,
 };
 
-export const leavesByOutbox = ({ type }: StoredRecord): boolean => type in SUBJECTS || type === "posted";
+const LEAVING = new Set([...Object.keys(SUBJECTS), "posted"]);
+
+export const leavesByOutbox = ({ type }: StoredRecord): boolean => LEAVING.has(type);
 
 /** Its outbox has only results that go straight to their callers too. */
 export const hasOnlyAwaitedResults = ({ records }: Entry): boolean =>

@@ -22,14 +22,16 @@ local function heldKey(node) return prefix .. 'held:' .. node end
 -- Sorted set: an agent's session ids, in byte order.
 local function sessionsKey(address) return prefix .. 'sessions:' .. string.match(address, '^(.*)%.') end
 
+-- Sorted set: "<address> <journal item>" for each commit that is not yet on the streams, by time.
+local function outboxKeyOf(itsPrefix) return itsPrefix .. 'outbox' end
+
 local function enterPartition(itsPrefix)
   prefix = itsPrefix
   holdersKey = prefix .. 'holders'
   unplacedKey = prefix .. 'unplaced'
   -- Sorted set: sessions by the time at which a wait or a schedule next falls due.
   timersKey = prefix .. 'timers'
-  -- Sorted set: "<address> <journal item>" for each commit that is not yet on the streams, by time.
-  outboxKey = prefix .. 'outbox'
+  outboxKey = outboxKeyOf(prefix)
   -- Sorted set: sessions with loose entries to merge, by the time from which a state-store may claim them.
   mergesKey = prefix .. 'merges'
   -- Sorted set: "<address> <origin> <first or late>" for each prefix to remove from object storage, by when it is due.
