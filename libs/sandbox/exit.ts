@@ -9,6 +9,8 @@ const SIGNAL_BASE = 128;
 const HEAP_EXHAUSTED =
   /JavaScript heap out of memory|Fatal (JavaScript|process) out of memory|ERR_WORKER_OUT_OF_MEMORY/;
 
+export const OUT_OF_MEMORY = { cause: "memory", detail: "killed at its memory limit" } as const;
+
 interface Ending {
   code: number | null;
   signal: string | null;
@@ -22,7 +24,7 @@ export const stderrTail = (stderr: Buffer): Buffer => stderr.subarray(-STDERR_BY
 /** Why a sandbox ended that we did not end. */
 export function explainExit({ code, signal, stderr, sawOomKill }: Ending): Omit<SandboxExit, "stderr"> {
   const killedBy = signal ?? Object.entries(constants.signals).find(([, number]) => SIGNAL_BASE + number === code)?.[0];
-  if (sawOomKill && killedBy === "SIGKILL") return { cause: "memory", detail: "killed at its memory limit" };
+  if (sawOomKill && killedBy === "SIGKILL") return OUT_OF_MEMORY;
   if (code && HEAP_EXHAUSTED.test(stderr)) return { cause: "memory", detail: "its JavaScript heap was full" };
   return { cause: "crash", detail: killedBy ? `killed by ${killedBy}` : `exited with code ${code}` };
 }

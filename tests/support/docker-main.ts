@@ -2,4 +2,4 @@
 
 import { startEngine } from "./docker.ts";
 
-console.log(`export DORMOUSE_TEST_ENGINE=${(await startEngine()).url}`);
+console.log(`export TEST_DOCKER_ENGINE=${(await startEngine()).url}`);

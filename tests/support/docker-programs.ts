@@ -53,21 +53,25 @@ async function makeBase(folder, scratch) {
   await run("tar", ["-C", root, ...unwanted.map((path) => `--exclude=${path}`), "-cf", join(folder, "base.tar"), "."]);
 }
 
-/** Our environment, in which the programs that are unpacked in `root` come first. */
-function environmentWith(root) {
-  const programs = ["usr/sbin", "usr/bin", "sbin", "bin"].map((path) => join(root, path));
-  const PATH = [...programs, process.env.PATH, "/usr/sbin", "/sbin"].join(delimiter);
-  return { ...process.env, ...environmentOf(root), PATH };
+/** Our environment, in which the programs that are unpacked in `roots` come first. */
+function environmentWith(...roots) {
+  const programs = roots.flatMap((root) => ["usr/sbin", "usr/bin", "sbin", "bin"].map((path) => join(root, path)));
+  return {
+    ...process.env,
+    PATH: [...programs, process.env.PATH, "/usr/sbin", "/sbin"].join(delimiter),
+    LD_LIBRARY_PATH: roots.flatMap((root) => environmentOf(root).LD_LIBRARY_PATH ?? []).join(delimiter),
+  };
 }
 
 /** A tar file of a root folder with Node, Python, pip, git and curl. */
 export const baseArchive = async () => join(await cachedFolder("sandbox-base-bookworm", makeBase), "base.tar");
 
 export async function fetchEnginePrograms() {
-  const [docker, runsc, base] = await Promise.all([
+  const [docker, network, runsc, base] = await Promise.all([
     unpackedPackage("docker.io"),
+    unpackedPackage("iproute2"),
     cachedFolder("runsc-bookworm-backports", unpackRunsc),
     baseArchive(),
   ]);
-  return { env: environmentWith(docker), runsc: join(runsc, "usr/bin/runsc"), base };
+  return { env: environmentWith(docker, network), runsc: join(runsc, "usr/bin/runsc"), base };
 }

@@ -17,9 +17,19 @@ export const MADE_FILES: Record<SandboxSpec["kind"], [path: string, content: str
   ],
 };
 
+/** /proc and /dev. The guest must not rewrite the memory of the sandbox's first process, which ties it to its node. */
 const OF_KIND = {
-  agent: AGENT_DEVICES.flatMap((device) => ["--dev-bind", device, device]),
-  code: ["--dev", "/dev", "--remount-ro", "/dev", "--uid", NOBODY, "--gid", NOBODY, "--setenv", "PATH", CODE_PATH],
+  agent: [
+    ["--proc", "/proc", "--remount-ro", "/proc"],
+    ...AGENT_DEVICES.map((device) => ["--dev-bind", device, device]),
+  ],
+  code: [
+    // Writable, so that commands can be marked as the first to kill when memory runs out.
+    ["--proc", "/proc", "--ro-bind", "/proc/sys", "/proc/sys"],
+    ...["/proc/1/mem", "/proc/1/task/1/mem"].map((memory) => ["--ro-bind", "/dev/null", memory]),
+    ["--dev", "/dev", "--remount-ro", "/dev"],
+    ["--uid", NOBODY, "--gid", NOBODY, "--setenv", "PATH", CODE_PATH],
+  ],
 };
 
 interface Situation {
@@ -40,12 +50,10 @@ export function bubblewrapArguments(spec: SandboxSpec, situation: Situation): st
     ["--info-fd", FD.info, "--block-fd", FD.gate, "--seccomp", FD.seccomp],
     ...Object.entries(environment).map((variable) => ["--setenv", ...variable]),
     root.layout,
-    OF_KIND[spec.kind],
+    ...OF_KIND[spec.kind],
     ...MADE_FILES[spec.kind].map(([path], index) => ["--file", FD.firstFile + index, path]),
     ["--file", FD.script, SCRIPT],
     ...(spec.mounts ?? []).map(({ source, target }) => ["--ro-bind", source, target]),
-    // Read-only, or the guest could rewrite the sandbox's first process through /proc/1/mem.
-    ["--proc", "/proc", "--remount-ro", "/proc"],
     ...writableFolders(spec).map(([path, bytes]) => ["--size", bytes, "--tmpfs", path]),
     ["--chdir", cwd, "--remount-ro", "/"],
     // Set outside the user namespace, the process limit would count all of the user's processes on the host.

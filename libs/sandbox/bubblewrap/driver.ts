@@ -65,7 +65,6 @@ export class BubblewrapDriver implements SandboxDriver {
   }
 
   async start(spec: SandboxSpec, signal?: AbortSignal): Promise<Sandbox> {
-    spec.kind ??= "agent";
     checkSpec(spec);
     if (spec.gpus)
       throw new DormouseError("invalid_config", "bubblewrap sandboxes cannot have GPUs. Use the driver docker.");

@@ -5,7 +5,7 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../protocol/errors.ts";
 import type { LimitHits, Log, Sandbox, SandboxExit, SandboxSpec } from "../driver.ts";
-import { CHANNEL_GRACE_MS, explainExit, stderrTail } from "../exit.ts";
+import { CHANNEL_GRACE_MS, explainExit, OUT_OF_MEMORY, stderrTail } from "../exit.ts";
 import { writableFolders } from "../inside.ts";
 import { highestHits } from "../limit-hits.ts";
 import { bubblewrapArguments, FD, MADE_FILES } from "./arguments.ts";
@@ -142,7 +142,7 @@ class BubblewrapSandbox implements Sandbox {
         initPid,
         folders: writableFolders(spec).map(([path]) => path),
         limitBytes: spec.limits.memoryBytes,
-        onOver: () => this.#kill("memory", "killed at its memory limit"),
+        onOver: () => this.#kill(OUT_OF_MEMORY.cause, OUT_OF_MEMORY.detail),
         onError: (error) => this.#kill("crash", `its memory could not be watched: ${messageOf(error)}`),
       });
     // Our death would open the gate too. With the filter held back until now, bubblewrap then refuses to go on.

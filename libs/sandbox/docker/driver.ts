@@ -5,7 +5,7 @@ import { DormouseError, messageOf } from "../../protocol/errors.ts";
 import { checkSpec } from "../check-spec.ts";
 import type { Log, Sandbox, SandboxDriver, SandboxSpec } from "../driver.ts";
 import { containerOptions } from "./container.ts";
-import { attach, connect, type EngineInfo, inspectEngine, removeContainer } from "./engine.ts";
+import { attach, connect, createContainer, type EngineInfo, inspectEngine, removeContainer } from "./engine.ts";
 import { Images } from "./images.ts";
 import { launcherCommand } from "./launcher.ts";
 import { NODE_LABEL, removeOrphans, takeLease } from "./lease.ts";
@@ -92,12 +92,12 @@ export class DockerDriver implements SandboxDriver {
     };
     signal?.addEventListener("abort", remove);
     try {
-      await docker.createContainer({ ...containerOptions(spec, placement), name: id });
+      await createContainer(docker, id, containerOptions(spec, placement));
       signal?.throwIfAborted();
       const socket = await attach(docker, id);
       if (signal?.aborted) socket.destroy();
       signal?.throwIfAborted();
-      sandbox = new DockerSandbox({ docker, id, socket, reportsHits: runtime === undefined, log });
+      sandbox = new DockerSandbox({ docker, id, socket, isGvisor: this.name === "gvisor", log });
       await sandbox.run(script);
       signal?.throwIfAborted();
       return sandbox;

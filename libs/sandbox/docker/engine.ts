@@ -26,6 +26,14 @@ export async function* messagesOf<Message>(answer: NodeJS.ReadableStream): Async
   for await (const line of createInterface({ input: answer }).on("error", () => {})) if (line) yield JSON.parse(line);
 }
 
+/** Unless they are told apart, dockerode puts all of the options in the URL too, which is then too long for a proxy. */
+export const createContainer = (
+  docker: Docker,
+  name: string,
+  options: Docker.ContainerCreateOptions,
+): Promise<Docker.Container> =>
+  docker.createContainer({ _query: { name }, _body: options } as Docker.ContainerCreateOptions);
+
 /** A container's stdin, and its stdout and stderr in frames. */
 export function attach(docker: Docker, container: string): Promise<Duplex> {
   return new Promise((resolve, reject) => {
@@ -48,10 +56,13 @@ export function attach(docker: Docker, container: string): Promise<Duplex> {
   });
 }
 
-/** Kills and removes a container, paused or not, unless it is gone or going. */
-export async function removeContainer(docker: Docker, container: string): Promise<void> {
+/** Kills and removes a container, unless it is gone or going. */
+export async function removeContainer(docker: Docker, name: string, isPaused = false): Promise<void> {
+  const container = docker.getContainer(name);
+  // Killing a paused gVisor takes the engine ten seconds. If this fails, it does get there.
+  if (isPaused) await container.unpause().catch(() => {});
   try {
-    await docker.getContainer(container).remove({ force: true, v: true });
+    await container.remove({ force: true, v: true });
   } catch (error) {
     if (statusOf(error) !== 404 && !/already in progress/.test(messageOf(error))) throw error;
   }

@@ -10,7 +10,7 @@ import type Docker from "dockerode";
 import type { SandboxSpec } from "../driver.ts";
 import { HEADER_BYTES, STDOUT } from "./attached.ts";
 import { containerOptions, type Placement } from "./container.ts";
-import { attach, type EngineInfo, removeContainer } from "./engine.ts";
+import { attach, createContainer, type EngineInfo, removeContainer } from "./engine.ts";
 
 /** On each of a node's containers, the lease among them. */
 export const NODE_LABEL = "dormouse.node";
@@ -32,7 +32,7 @@ export async function takeLease(
 ): Promise<void> {
   const name = LEASE_PREFIX + randomUUID();
   const options = containerOptions(LEASE, { ...placement, command: ["sh", "-c", "echo; read _"], scriptBytes: 0 });
-  const container = await docker.createContainer({ ...options, name });
+  const container = await createContainer(docker, name, options);
   let socket: Socket | undefined;
   try {
     socket = (await attach(docker, name)) as Socket;
@@ -62,5 +62,5 @@ export async function removeOrphans(docker: Docker, { SystemTime }: EngineInfo):
   const live = new Set(leases.map(({ Labels }) => Labels[NODE_LABEL]));
   // By name too: an image that is committed from a sandbox passes the label on to other people's containers.
   const orphans = containers.filter((it) => isNamed(it, "dormouse-") && !live.has(it.Labels[NODE_LABEL]));
-  await Promise.all(orphans.map(({ Id }) => removeContainer(docker, Id)));
+  await Promise.all(orphans.map(({ Id, State }) => removeContainer(docker, Id, State === "paused")));
 }

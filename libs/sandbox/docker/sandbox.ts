@@ -4,7 +4,7 @@ import { finished } from "node:stream/promises";
 import type Docker from "dockerode";
 import { DormouseError } from "../../protocol/errors.ts";
 import type { LimitHits, Log, Sandbox, SandboxExit } from "../driver.ts";
-import { CHANNEL_GRACE_MS, explainExit, stderrTail } from "../exit.ts";
+import { CHANNEL_GRACE_MS, explainExit, OUT_OF_MEMORY, stderrTail } from "../exit.ts";
 import { highestHits } from "../limit-hits.ts";
 import { channelOver } from "./attached.ts";
 import { followToEnd } from "./ending.ts";
@@ -21,8 +21,7 @@ interface Attached {
   /** The container's name. */
   id: string;
   socket: Duplex;
-  /** Under gVisor, the launcher cannot see its cgroup. */
-  reportsHits: boolean;
+  isGvisor: boolean;
   log: Log;
 }
 
@@ -75,7 +74,8 @@ export class DockerSandbox implements Sandbox {
   }
 
   async limitHits(): Promise<LimitHits> {
-    if (this.#attached.reportsHits && this.#running && !this.#paused) {
+    // Under gVisor the launcher sees no counts, but its answer still lets the news of a recent OOM arrive first.
+    if (this.#running && !this.#paused) {
       const signal = AbortSignal.any([this.#following.signal, AbortSignal.timeout(REPORT_TIMEOUT_MS)]);
       const asked = this.#container.kill({ signal: REPORT_SIGNAL, abortSignal: signal });
       // Without an answer, the counts are as last reported.
@@ -100,6 +100,12 @@ export class DockerSandbox implements Sandbox {
     this.#reports.emit("report");
   }
 
+  #onOom(): void {
+    this.#hits = highestHits(this.#hits, { memory: 1, processes: 0 });
+    // The kernel has killed some part of gVisor itself, and the rest may hang.
+    if (this.#attached.isGvisor) this.#kill(OUT_OF_MEMORY.cause, OUT_OF_MEMORY.detail);
+  }
+
   #switchTo(paused: boolean): Promise<void> {
     const done = this.#switched.then(async () => {
       if (!this.#running || this.#paused === paused) return;
@@ -120,7 +126,7 @@ export class DockerSandbox implements Sandbox {
 
   async #remove(): Promise<void> {
     const { docker, id, log } = this.#attached;
-    await removeContainer(docker, id).catch((err) => {
+    await removeContainer(docker, id, this.#paused).catch((err) => {
       log.warn({ err, sandbox: id }, "could not remove a sandbox's container");
       this.#following.abort();
     });
@@ -128,7 +134,7 @@ export class DockerSandbox implements Sandbox {
 
   async #awaitExit(): Promise<SandboxExit> {
     const { docker, id } = this.#attached;
-    const { code, sawOom } = await followToEnd(docker, id, this.#following.signal);
+    const code = await followToEnd(docker, id, { abortSignal: this.#following.signal, onOom: () => this.#onOom() });
     this.#following.abort();
     clearTimeout(this.#channelGrace);
     // The channel's last bytes wait for their reader, but not for ever.
@@ -138,7 +144,7 @@ export class DockerSandbox implements Sandbox {
     const stderr = this.#stderr.toString();
     if (this.#killedFor) return { ...this.#killedFor, stderr };
     if (code !== null)
-      return { ...explainExit({ code, signal: null, stderr, sawOomKill: sawOom || this.#hits.memory > 0 }), stderr };
+      return { ...explainExit({ code, signal: null, stderr, sawOomKill: this.#hits.memory > 0 }), stderr };
     void this.#remove();
     return { cause: "crash", detail: "was lost with its Docker engine", stderr };
   }
