@@ -33,8 +33,8 @@ export function readProc(pid: number, file: string): string {
   }
 }
 
-/** Undefined if it has gone, and null for a zombie. */
-function statOf(pid: number): Stat | null | undefined {
+/** Undefined if it has ended. */
+function statOf(pid: number): Stat | undefined {
   const text = readProc(pid, "stat");
   if (text === "") return undefined;
   // The name before them may hold anything.
@@ -45,7 +45,7 @@ function statOf(pid: number): Stat | null | undefined {
     number,
     number,
   ];
-  if (fields[0] === "Z" && threads <= 1) return null;
+  if (fields[0] === "Z" && threads <= 1) return undefined;
   return { pid, parent, group, session, threads, startTime: fields[19] ?? "" };
 }
 
@@ -57,6 +57,7 @@ export class Census {
   /** The supervisor and what the driver runs beside it. No job can join their sessions. */
   readonly #platform = new Set(listPids());
   readonly #platformSessions = new Set([...this.#platform].map((pid) => statOf(pid)?.session));
+  #listed = new Set<number>();
   #known = new Map<number, Process>();
   #sessions = new Map<number, Origin>();
   #lastJob = 0;
@@ -76,10 +77,12 @@ export class Census {
   count(): Process[] {
     const stats = new Map<number, Stat>();
     this.isUnsure = false;
-    for (const pid of listPids().reverse()) {
+    const [listedBefore, listed] = [this.#listed, listPids().reverse()];
+    this.#listed = new Set(listed);
+    for (const pid of listed) {
       if (this.#platform.has(pid)) continue;
       const stat = statOf(pid);
-      if (!stat) this.isUnsure ||= !this.#known.has(pid);
+      if (!stat) this.isUnsure ||= !listedBefore.has(pid);
       else if (!this.#platformSessions.has(stat.session)) stats.set(pid, stat);
     }
     const found = new Map<number, Process>();

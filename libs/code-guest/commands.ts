@@ -22,6 +22,8 @@ interface Running {
   killed?: Promise<void>;
 }
 
+const threadsOf = (processes: Process[]): number => processes.reduce((sum, { threads }) => sum + threads, 0);
+
 function isFull(folder: string): boolean {
   const { bavail, bsize, blocks } = statfsSync(folder);
   return blocks > 0 && bavail * bsize < SPARE_BYTES;
@@ -49,6 +51,8 @@ export class Commands {
   readonly #census: Census;
   readonly #lanes: Lanes;
   readonly #running = new Map<number, Running>();
+  /** The jobs of commands that have ended and left processes behind. */
+  #ended: number[] = [];
 
   constructor(shells: Shells, lanes: Lanes) {
     this.#shells = shells;
@@ -74,7 +78,7 @@ export class Commands {
       await Promise.all(rests.map((sendRest) => sendRest()));
       if (running.killed) return { exitCode, cause: "killed" };
       if (exitCode === 0) return { exitCode };
-      const job = left.some((found) => mayBeOf(shell.job, found)) ? shell.job : undefined;
+      const job = this.#ended.includes(shell.job) ? shell.job : undefined;
       return { exitCode, cause: this.#limitSeen(left), job };
     } catch (error) {
       if (isOutOfProcesses(error)) return { exitCode: CANNOT_RUN, cause: "processes" };
@@ -92,6 +96,16 @@ export class Commands {
     await running.killed;
   }
 
+  async clearUp(failed: number | undefined): Promise<void> {
+    if (failed !== undefined) await killTree(this.#census, failed);
+    // A fork bomb's own shell exits at once, and with success.
+    const processes = this.#census.count();
+    const hog = this.#ended.find(
+      (job) => threadsOf(processes.filter((found) => mayBeOf(job, found))) > this.maxProcesses / 2,
+    );
+    if (hog !== undefined) await killTree(this.#census, hog);
+  }
+
   /** The processes that may be those of a running command, and all the others. */
   divide(): { ofCommands: Process[]; others: Process[] } {
     const jobs = Array.from(this.#running.values(), ({ job }) => job ?? Number.POSITIVE_INFINITY);
@@ -103,6 +117,7 @@ export class Commands {
   /** A command that ends alone takes the strays of its time, so that stopping an older job spares its daemons. */
   #settle(job: number): Process[] {
     const processes = this.#census.count();
+    this.#ended = [...this.#ended, job].filter((ended) => processes.some((found) => mayBeOf(ended, found)));
     if (this.#running.size > 0) return processes;
     for (const found of processes) if (mayBeOf(job, found)) Object.assign(found.origin, { job, isStray: false });
     return processes;
@@ -110,7 +125,7 @@ export class Commands {
 
   #limitSeen(left: Process[]): Ending["cause"] {
     if (isFull(WORKSPACE_ROOT) || isFull("/tmp")) return "disk";
-    const threads = left.reduce((sum, { threads }) => sum + threads, 0);
+    const threads = threadsOf(left);
     return threads > 0 && threads >= this.maxProcesses - SPARE_THREADS ? "processes" : undefined;
   }
 }

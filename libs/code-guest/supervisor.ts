@@ -14,7 +14,6 @@ import { Background } from "./background.ts";
 import type { Census } from "./census.ts";
 import { Commands } from "./commands.ts";
 import { Files } from "./files.ts";
-import { killTree } from "./kill.ts";
 import { Shells } from "./shell.ts";
 
 export const ANY_SIZE = { messageBytes: Number.POSITIVE_INFINITY, attachmentBytes: Number.POSITIVE_INFINITY };
@@ -48,7 +47,7 @@ export class Supervisor {
       ping: () => {},
       run: (request) => commands.run(request),
       kill: ({ command }) => commands.kill(command),
-      killJob: ({ job }) => killTree(census, job),
+      clearUp: ({ job }) => commands.clearUp(job),
       spawn: ({ name, launch }) => background.spawn(name, launch),
       inspect: ({ name }) => background.inspect(name),
       stop: ({ name }) => background.stop(name),

@@ -32,7 +32,7 @@ export interface Ending {
   exitCode: number;
   /** What the supervisor could see for itself. `killed` says that `kill` reached the command in time. */
   cause?: "killed" | "disk" | "processes";
-  /** For `killJob`, if it failed and left processes behind. */
+  /** For `clearUp`, if it failed and left processes behind. */
   job?: number;
 }
 
@@ -51,7 +51,8 @@ export interface Calls {
   /** A command is known by its `stdout` lane. All its output comes before the answer. */
   run: [{ launch: Launch; stdout: number; stderr: number; stdin?: number }, Ending];
   kill: [{ command: number }, null];
-  killJob: [{ job: number }, null];
+  /** After a failure at a limit: kills what that job left, and what earlier commands left if it hogs the processes. */
+  clearUp: [{ job?: number }, null];
   spawn: [{ name: string; launch: Launch }, null];
   inspect: [{ name: string }, { exitCode?: number; stdout: Uint8Array; stderr: Uint8Array } | null];
   stop: [{ name: string }, null];

@@ -47,7 +47,7 @@ export const ANSWERS: { [Name in CallName]: z.ZodType<Calls[Name][1]> } = {
   ping: z.null(),
   run: z.strictObject({ exitCode, cause: z.enum(["killed", "disk", "processes"]).optional(), job: id.optional() }),
   kill: z.null(),
-  killJob: z.null(),
+  clearUp: z.null(),
   spawn: z.null(),
   inspect: z
     .strictObject({ exitCode: exitCode.optional(), stdout: bytes(0, TAIL_BYTES), stderr: bytes(0, TAIL_BYTES) })

@@ -113,7 +113,7 @@ export class GuestCommands {
       const limit = (["memory", "processes"] as const).find((name) => after[name] > before[name]) ?? cause;
       if (!limit) return { exitCode };
       // What it left running could keep every later command at the same limit.
-      if (job !== undefined) await link.call("killJob", { job });
+      await link.call("clearUp", { job });
       return { exitCode, limit };
     } finally {
       this.running--;

@@ -106,13 +106,15 @@ export class Mirror {
     const inside = this.#inside;
     const changes: FileChange[] = [];
     const paths = new Set<string>();
+    const mostChanges = inside.count + maxFiles;
     let weight = 0;
     let page = await this.#link.call("scan", { maxFiles, holdBack }, patience);
     for (;;) {
       for (const change of page.changes) {
         const [path] = change;
         weight += weightOf(change);
-        if (weight > MAX_SCAN_BYTES || paths.has(path) || inside.get(splitPath(path)[0])?.kind !== "folder")
+        const isTooMuch = weight > MAX_SCAN_BYTES || changes.length >= mostChanges;
+        if (isTooMuch || paths.has(path) || inside.get(splitPath(path)[0])?.kind !== "folder")
           throw this.#link.condemn("told of files that cannot be");
         paths.add(path);
         changes.push(change);

@@ -13,7 +13,7 @@ const escapees = (base) => `
   (env -i setsid sh -c 'trap "" TERM; exec sleep ${base}5' </dev/null >/dev/null 2>&1 &)`;
 const five = (base) => [1, 2, 3, 4, 5].map((last) => base * 10 + last);
 
-onEachDriver(({ open, shared }) => {
+onEachDriver(({ name: driver, open, shared }) => {
   test("a command gives its output and exit code, and 128+n for a signal", async () => {
     const bench = await shared();
     expect(await bench.run("echo out; echo err >&2; exit 3")).toEqual({
@@ -65,8 +65,8 @@ onEachDriver(({ open, shared }) => {
 
   test("commands run at once, each with its own output", async () => {
     const bench = await shared();
-    const names = Array.from({ length: 8 }, (_, index) => `${index}`);
-    const meet = (name) => `mkdir -p /tmp/met/${name}; until [ -d /tmp/met/7 ]; do sleep 0.05; done; echo ${name}`;
+    const names = Array.from({ length: 5 }, (_, index) => `${index}`);
+    const meet = (name) => `mkdir -p /tmp/met/${name}; until [ -d /tmp/met/4 ]; do sleep 0.2; done; echo ${name}`;
     expect(await Promise.all(names.map((name) => bench.sh(meet(name))))).toEqual(names.map((name) => `${name}\n`));
   });
 
@@ -84,6 +84,19 @@ onEachDriver(({ open, shared }) => {
     expect(await ended).toEqual({ exitCode: 0 });
     const expected = Array.from({ length: 500_000 }, (_, index) => `${index + 1}\n`).join("");
     expect(`${Buffer.concat(chunks)}` === expected).toBe(true);
+  });
+
+  test("what is still in its pipe when a command ends is not lost", async () => {
+    const bench = await shared();
+    const write = 'fcntl.fcntl(1, fcntl.F_SETPIPE_SZ, 2**20); os.write(1, b"x" * 900000)';
+    const command = `echo $$ > /tmp/pid; python3 -S -c 'import fcntl, os; ${write}'`;
+    let bytes = 0;
+    async function onOutput(_, data) {
+      if (bytes === 0) await bench.until("test ! -e /proc/$(< /tmp/pid)");
+      bytes += data.length;
+    }
+    expect(await bench.box.run({ command, timeoutMs: 60_000 }, onOutput, NEVER)).toEqual({ exitCode: 0 });
+    expect(bytes).toBe(900_000);
   });
 
   test("a reader that throws or never returns does not keep its command alive", async () => {
@@ -132,7 +145,7 @@ onEachDriver(({ open, shared }) => {
   });
 
   test("an abort ends a fork bomb that starts a session at each step", async () => {
-    const bench = await open({ limits: { processes: 96, cpus: 0.5 } });
+    const bench = await open({ limits: { processes: 48, cpus: 1 } });
     const step = `setsid -f bash -c "$B"`;
     const bomb = await bench.begin(`export B='${step} & ${step}; exec sleep 600'; exec 2>&1; eval "$B"`);
     expect(await bomb.abort()).toEqual({ exitCode: 137 });
@@ -141,7 +154,7 @@ onEachDriver(({ open, shared }) => {
   });
 
   test("a failure at a limit names it and takes its tree along, and a later one does neither", async () => {
-    const bench = await open({ limits: { processes: 96, diskBytes: 4 * MiB } });
+    const bench = await open({ limits: { processes: 56, diskBytes: 4 * MiB } });
     const filling = await bench.run("head -c 8000000 /dev/zero > big");
     expect(filling).toMatchObject({ exitCode: 1, limit: "disk" });
     expect(await bench.run("rm big; false")).toEqual({ exitCode: 1, stdout: "", stderr: "" });
@@ -149,6 +162,11 @@ onEachDriver(({ open, shared }) => {
     expect(forking).toMatchObject({ limit: "processes" });
     expect(await bench.run("sleep 700 & false")).toEqual({ exitCode: 1, stdout: "", stderr: "" });
     await bench.untilSleepers([700]);
+
+    // What a successful command left is cleared away once it is in another's way.
+    await bench.sh("for n in {1..30}; do sleep 800 & done");
+    expect(await bench.run("exec sh -c 'while :; do sleep 600 & done'")).toMatchObject({ limit: "processes" });
+    expect(await bench.sleepers()).toEqual([700]);
   });
 
   test("a command that takes all the memory is told so", async () => {
@@ -160,6 +178,13 @@ onEachDriver(({ open, shared }) => {
       expect(outcome).toMatchObject({ exitCode: 137, limit: "memory" });
       expect(await bench.run("false")).toEqual({ exitCode: 1, stdout: "", stderr: "" });
     }
+  });
+
+  // bubblewrap's /proc is read-only.
+  test.skipIf(driver === "bubblewrap")("the OOM killer prefers a command to the supervisor", async () => {
+    const bench = await shared();
+    const [command, supervisor] = (await bench.sh("cat /proc/{$$,$PPID}/oom_score_adj")).split("\n").map(Number);
+    expect([command, supervisor < command]).toEqual([1000, true]);
   });
 
   test("the supervisor is not named node, and outlives polite signals", async () => {

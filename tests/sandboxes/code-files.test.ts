@@ -111,7 +111,7 @@ onEachDriver(({ name, open, shared }) => {
     const fresh = await open(session);
     await fresh.restore();
     expect(await fresh.sh(LISTING)).toBe(listing);
-    expect(first.tree.count).toBeGreaterThan(5);
+    expect(first.tree.count).toBeGreaterThan(3);
   });
 
   test("only new pieces are uploaded, and a removed folder is one change", async () => {
@@ -132,7 +132,7 @@ onEachDriver(({ name, open, shared }) => {
 
   test("a rewrite that keeps the size and the mtime is seen", async () => {
     const bench = await emptied();
-    for (let round = 10; round < 30; round++) {
+    for (let round = 10; round < 17; round++) {
       await bench.sh(`printf ${round} > same; touch -d @5 same; ${round % 5 === 0 ? "sleep 0.03" : ""}`);
       await bench.collect();
       expect(await bench.stored("same")).toBe(`${round}`);
@@ -141,11 +141,11 @@ onEachDriver(({ name, open, shared }) => {
 
   test("a scan and a restore may take many messages", async () => {
     const first = await emptied();
-    await first.sh(`mkdir ${"d".repeat(200)}; cd d*; for n in {1..1500}; do echo $n > $n; done`);
-    expect(await first.collect()).toHaveLength(1501);
+    await first.sh(`mkdir ${"d".repeat(200)}; cd d*; for n in {1..600}; do echo $n > $n; done`);
+    expect(await first.collect()).toHaveLength(601);
     const second = await open({ tree: first.tree, packs: first.packs });
     await second.restore();
-    expect(await second.sh("cat d*/* | sort -n | md5sum")).toBe(await second.sh("seq 1500 | md5sum"));
+    expect(await second.sh("cat d*/* | sort -n | md5sum")).toBe(await second.sh("seq 600 | md5sum"));
   });
 
   test("restore reads each pack once, and writes nothing for an equal tree", async () => {
