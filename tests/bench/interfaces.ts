@@ -21,6 +21,13 @@ const agent = "plain";
 const tasksOf = (session: string): string => `/v1/agents/${agent}/sessions/${session}/tasks`;
 const isEnd = ({ type }): boolean => type === "task.completed" || type === "task.failed";
 
+export async function dormouseCommand(fleet: Dormouse["fleet"], args: string[], stdin?: string): Promise<string> {
+  const env = { ...process.env, DORMOUSE_URL: fleet.url, DORMOUSE_API_KEY: fleet.apiKey };
+  const running = promisify(execFile)(process.execPath, [COMMAND, ...args], { env });
+  running.child.stdin.end(stdin);
+  return (await running).stdout.trim();
+}
+
 export const INTERFACES: Record<string, (system: Dormouse, session: string) => Caller | Promise<Caller>> = {
   "HTTP wait": ({ post }, session) => ({
     turn: async (input) => (await post(`${tasksOf(session)}?wait=30s`, { input })).output,
@@ -81,11 +88,6 @@ export const INTERFACES: Record<string, (system: Dormouse, session: string) => C
   },
 
   "dormouse send": ({ fleet }, session) => ({
-    async turn(input) {
-      const env = { ...process.env, DORMOUSE_URL: fleet.url, DORMOUSE_API_KEY: fleet.apiKey };
-      const running = promisify(execFile)(process.execPath, [COMMAND, "send", agent, session], { env });
-      running.child.stdin.end(input);
-      return (await running).stdout.trim();
-    },
+    turn: (input) => dormouseCommand(fleet, ["send", agent, session], input),
   }),
 };

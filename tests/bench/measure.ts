@@ -6,10 +6,11 @@ import { Conversation } from "./conversation.ts";
 import { runLoad } from "./load.ts";
 import type { Options } from "./options.ts";
 import { printHeading, printSummary, printTrial, type Trial } from "./report.ts";
+import { stopEngine } from "./systems/engine.ts";
 import { SYSTEMS } from "./systems/index.ts";
 import type { Running } from "./systems/system.ts";
 import { WORKLOADS } from "./workloads/index.ts";
-import type { Figure, Scale } from "./workloads/workload.ts";
+import { type Figure, type Scale, starterOf } from "./workloads/workload.ts";
 
 const QUICK_FRACTION = 1 / 20;
 const WARM_UP = { lanes: 16, count: 5000 };
@@ -31,11 +32,11 @@ async function warmUp(system: Running): Promise<void> {
 async function measureAlone(systemName: string, workload: string): Promise<Figure[]> {
   const folder = await mkdtemp(join(scratch, `${systemName}-`));
   const env = options.nodeOptions ? { NODE_OPTIONS: options.nodeOptions } : {};
-  const system = await SYSTEMS[systemName].start(folder, env);
+  const system = (await starterOf(SYSTEMS[systemName], WORKLOADS[workload])(folder, env)) as Running;
   try {
-    if (options.nodeOptions) console.log(...system.processes().map(({ name, pid }) => `${name}=${pid}`));
+    if (options.nodeOptions) console.log(...(system.processes?.() ?? []).map(({ name, pid }) => `${name}=${pid}`));
     Conversation.startOver();
-    await warmUp(system);
+    if (system.turn) await warmUp(system);
     return await WORKLOADS[workload](system, scale);
   } finally {
     await system.stop();
@@ -48,9 +49,10 @@ const trials: Trial[] = [];
 for (const workload of options.workloads) {
   for (let run = 1; run <= options.runs; run++) {
     for (const system of run % 2 ? options.systems : options.systems.toReversed()) {
-      if ((WORKLOADS[workload].only ?? system) !== system) continue;
+      if (!starterOf(SYSTEMS[system], WORKLOADS[workload]) || WORKLOADS[workload].only?.includes(system) === false)
+        continue;
       try {
-        const trial = { system, run, figures: await measureAlone(system, workload) };
+        const trial = { workload, system, run, figures: await measureAlone(system, workload) };
         trials.push(trial);
         printTrial(trial);
       } catch (error) {
@@ -60,5 +62,10 @@ for (const workload of options.workloads) {
     }
   }
 }
-printSummary(trials, options.systems);
+await stopEngine();
+for (const group of Map.groupBy(trials, ({ workload }) => WORKLOADS[workload].needsComputers).values())
+  printSummary(
+    group,
+    options.systems.filter((name) => starterOf(SYSTEMS[name], WORKLOADS[group[0].workload])),
+  );
 if (options.json) await writeFile(options.json, JSON.stringify({ node: process.version, options, trials }, null, 2));

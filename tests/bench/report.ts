@@ -5,6 +5,7 @@ import { SYSTEMS } from "./systems/index.ts";
 import type { Figure } from "./workloads/workload.ts";
 
 export interface Trial {
+  workload: string;
   system: string;
   run: number;
   figures: Figure[];
@@ -16,7 +17,7 @@ const format = (value: number | undefined): string =>
   value?.toLocaleString("en-US", value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 }) ?? "";
 
 export function printHeading({ systems, runs, quick, nodeOptions }: Options): void {
-  console.log(`\n${systems.map((name) => SYSTEMS[name].title).join(" and ")} on Node ${process.version}`);
+  console.log(`\n${systems.map((name) => SYSTEMS[name].title).join(", ")} on Node ${process.version}`);
   console.log(`${availableParallelism()} cores of ${cpus()[0].model}, load average ${format(loadavg()[0])}`);
   if (runs > 1) console.log(`The summary has the median of ${runs} alternating runs.`);
   if (quick) console.log("Quick mode: these figures show only that it runs.");
@@ -45,14 +46,16 @@ function printTable(rows: string[][]): void {
 }
 
 function summaryRow(
-  { name, unit, targets, under }: Figure,
+  { name, unit, targets, under, beside = name }: Figure,
   trials: Trial[],
   systems: string[],
   peers: string[],
 ): string[] {
   const median = (system: string, pick = (figure: Figure): number | undefined => figure.value) => {
     const figures = trials.filter((trial) => trial.system === system).flatMap((trial) => trial.figures);
-    const values = figures.flatMap((figure) => (figure.name === name ? (pick(figure) ?? []) : []));
+    const values = figures.flatMap((figure) =>
+      figure.name === (system === OURS ? name : beside) ? (pick(figure) ?? []) : [],
+    );
     return values.length > 0 ? quantile(values, 0.5) : undefined;
   };
   const comparison = (peer: string): string[] => {
@@ -67,7 +70,22 @@ function summaryRow(
   return [name, unit, ...figures, ...peers.flatMap(comparison)];
 }
 
-export function printSummary(trials: Trial[], systems: string[]): void {
+/** The targets are for Dormouse's default set-up alone. */
+function asRows(trial: Trial): Trial {
+  const { row } = SYSTEMS[trial.system];
+  if (!row) return trial;
+  const figures = trial.figures.map(({ name, beside = name, under: _, ...rest }) => ({
+    ...rest,
+    name: `${name}, ${row}`,
+    beside,
+    targets: {},
+  }));
+  return { ...trial, system: OURS, figures };
+}
+
+export function printSummary(measured: Trial[], chosen: string[]): void {
+  const trials = measured.map(asRows);
+  const systems = [...new Set(chosen.map((name) => (SYSTEMS[name].row ? OURS : name)))];
   const peers = systems.includes(OURS) ? systems.filter((name) => name !== OURS) : [];
   const kinds = new Map(trials.flatMap(({ figures }) => figures).map((figure) => [figure.name, figure]));
   const headings = [

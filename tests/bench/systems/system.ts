@@ -1,5 +1,6 @@
 import type { SupportInput } from "../support.ts";
 import type { Input, Reply } from "../turns.ts";
+import type { Computers } from "./computers.ts";
 
 export interface Process {
   name: string;
@@ -27,8 +28,14 @@ export interface Running {
 
 export interface System {
   title: string;
+  /** For Dormouse in another set-up, whose figures are further rows with this after their names. */
+  row?: string;
+  /** Why it cannot run here, if it cannot. */
+  obstacle?(): string | undefined;
   /** Runs while there is still a network. */
   install?(): Promise<unknown>;
   /** `folder` is empty, and `env` is for its Node processes. */
-  start(folder: string, env: NodeJS.ProcessEnv): Promise<Running>;
+  start?(folder: string, env: NodeJS.ProcessEnv): Promise<Running>;
+  /** Likewise, for the workloads of code sandboxes. */
+  startComputers?(folder: string, env: NodeJS.ProcessEnv): Promise<Computers>;
 }

@@ -1,3 +1,6 @@
+import { checkpoint } from "./checkpoint.ts";
+import { firstCommand, laterCommand, wakeWithFiles } from "./commands.ts";
+import { files } from "./files.ts";
 import { firstToken } from "./first-token.ts";
 import { idleMemory } from "./idle-memory.ts";
 import { interfaceLatency } from "./interface-latency.ts";
@@ -22,4 +25,9 @@ export const WORKLOADS: Record<string, Workload> = {
   waiting: waitingSessions,
   timers,
   interfaces: interfaceLatency,
+  s1: firstCommand,
+  s2: laterCommand,
+  s3: wakeWithFiles,
+  s4: checkpoint,
+  files,
 };
