@@ -22,6 +22,9 @@ const clientCommand = (name: string, parent = program): Command =>
     .option("--url <url>", "a gateway; its key is DORMOUSE_API_KEY (default: DORMOUSE_URL, or the local fleet)")
     .addOption(dataOption());
 
+const sessionCommand = (name: string): Command =>
+  clientCommand(name).argument("<agent>", "the agent's name").argument("<session>", "the session's id");
+
 function parsePort(text: string): number {
   const { parse, form } = integer(0, 65_535);
   const port = parse(text);
@@ -42,10 +45,8 @@ clientCommand("deploy")
   .argument("<files...>", "agent files")
   .action(async (files, options) => (await import("./deploy.ts")).deploy(files, options));
 
-clientCommand("send")
+sessionCommand("send")
   .description("send a task to a session and print its output")
-  .argument("<agent>", "the agent's name")
-  .argument("<session>", "the session's id")
   .argument("[input]", "the task's input (default: standard input)")
   .option("--file <path>", "read the input from a file")
   .option("--json-input", "parse the input as JSON (default: it is text)")
@@ -54,10 +55,8 @@ clientCommand("send")
   .option("--json", "print the whole task as JSON")
   .action(async (agent, session, input, options) => (await import("./send.ts")).send(agent, session, input, options));
 
-clientCommand("signal")
+sessionCommand("signal")
   .description("send a signal to a session")
-  .argument("<agent>", "the agent's name")
-  .argument("<session>", "the session's id")
   .argument("<name>", "the signal's name")
   .argument("[data]", "what it carries")
   .option("--json-input", "parse the data as JSON (default: it is text)")
@@ -71,6 +70,25 @@ clientCommand("cancel")
   .argument("<task>", "the task's id")
   .action(async (id, options) => (await import("./cancel.ts")).cancel(id, options));
 
+const pointCommand = (name: string): Command =>
+  sessionCommand(name)
+    .option("--task <id>", "the end of this task's turn")
+    .option("--before-task <id>", "the start of this task's turn")
+    .option("--checkpoint <label>", "the latest checkpoint of this name");
+
+pointCommand("fork")
+  .description("copy a session's state and files, as they are or as they were, and print the new session's id")
+  .argument("[as]", "the new session's id")
+  .action(async (agent, session, as, options) => (await import("./history.ts")).fork(agent, session, as, options));
+
+pointCommand("rewind")
+  .description("put a session's state and files back as they were")
+  .action(async (agent, session, options) => (await import("./history.ts")).rewind(agent, session, options));
+
+sessionCommand("retry")
+  .description("resume a faulty session")
+  .action(async (agent, session, options) => (await import("./retry.ts")).retry(agent, session, options));
+
 const CP_EXAMPLES = `
 Examples:
   dormouse cp analyst alice sales.csv :data/    a file into the workspace's folder data
@@ -78,10 +96,8 @@ Examples:
   dormouse cp analyst alice : backup            the whole workspace
   dormouse cp analyst alice :notes.txt -        to standard output`;
 
-clientCommand("cp")
+sessionCommand("cp")
   .description("copy a file or a folder into or out of a session's workspace")
-  .argument("<agent>", "the agent's name")
-  .argument("<session>", "the session's id")
   .argument("<source>", "a local path, :path in the workspace, or - for standard input")
   .argument("<target>", "a local path, :path in the workspace, or - for standard output")
   .addHelpText("after", CP_EXAMPLES)

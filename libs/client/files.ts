@@ -1,11 +1,10 @@
-import type { FileBody, Page, TaskBody } from "../protocol/api.ts";
-import { hasEnded } from "../protocol/task-status.ts";
-import { MAX_UPLOAD_MS, refusalOfUpload } from "../transfer/upload.ts";
+import type { FileBody, Page } from "../protocol/api.ts";
+import { MAX_UPLOAD_MS } from "../transfer/upload.ts";
+import { type ChangeOptions, changeBetweenTurns } from "./change.ts";
 import { download } from "./download.ts";
 import { RequestError } from "./errors.ts";
-import { assertHeaderText, newIdempotencyKey } from "./idempotency-key.ts";
-import { segment, taskPath } from "./paths.ts";
-import { type Call, type CallOptions, type Transport, WAIT_MS } from "./transport.ts";
+import { segment } from "./paths.ts";
+import type { Call, CallOptions, Transport } from "./transport.ts";
 import { type FileContent, knownSizeOf } from "./upload-body.ts";
 
 /** A path in the workspace, or an entry that `list` gave, whose name need not be text. */
@@ -16,11 +15,6 @@ export interface ListOptions extends CallOptions {
   limit?: number;
   /** The `next_cursor` of the page before. */
   cursor?: string;
-}
-
-export interface ChangeOptions extends CallOptions {
-  /** Sending the same key again changes nothing more. Default: a new one. */
-  idempotencyKey?: string;
 }
 
 export interface WriteOptions extends ChangeOptions {
@@ -96,25 +90,8 @@ export class Files {
   }
 
   async #change(name: FileName, call: Call, options: ChangeOptions): Promise<void> {
-    const { idempotencyKey = newIdempotencyKey(), signal } = options;
-    assertHeaderText("an idempotency key", idempotencyKey);
     const size = knownSizeOf(call.content ?? "") ?? Infinity;
     const sendingMs = Math.min(size / SLOWEST_BYTES_PER_MS, MAX_UPLOAD_MS);
-    const waiting = { waitMs: WAIT_MS, signal };
-    try {
-      let task = await this.#transport.request<TaskBody>(this.#urlOf(name), {
-        ...call,
-        ...waiting,
-        idempotencyKey,
-        sendingMs,
-      });
-      while (!hasEnded(task)) task = await this.#transport.request<TaskBody>(taskPath(task.task_id), waiting);
-      if (!task.error) return;
-      const { code, message } = refusalOfUpload(task.error);
-      throw new RequestError(code, message);
-    } catch (error) {
-      if (error instanceof RequestError) error.idempotencyKey = idempotencyKey;
-      throw error;
-    }
+    await changeBetweenTurns(this.#transport, this.#urlOf(name), { ...call, sendingMs }, options);
   }
 }

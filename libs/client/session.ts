@@ -1,6 +1,7 @@
 import type { BusyPolicy, SessionBody, SessionEvent, SessionSummary, TaskBody } from "../protocol/api.ts";
 import { hasEnded } from "../protocol/task-status.ts";
 import type { InputOf, OutputOf, StateOf } from "../sdk/agent.ts";
+import { type ChangeOptions, changeBetweenTurns } from "./change.ts";
 import { RequestError, TaskFailedError } from "./errors.ts";
 import { type EventOptions, followEvents } from "./events.ts";
 import { Files } from "./files.ts";
@@ -16,6 +17,13 @@ export interface SignalOptions extends CallOptions {
 export interface SendOptions extends SignalOptions {
   /** Default: the agent's policy. */
   busy?: BusyPolicy;
+}
+
+/** A point in a session's past: the end or the start of a task's turn, by its id, or the latest checkpoint of a name. */
+export interface Point {
+  task?: string;
+  beforeTask?: string;
+  checkpoint?: string;
 }
 
 /** One session of one agent. Making it sends nothing: a session begins with its first task. */
@@ -65,8 +73,23 @@ export class Session<Agent = unknown> {
     for (;;) {
       const call = { method: "POST", waitMs: WAIT_MS, signal } as const;
       const summary = await this.#transport.request<SessionSummary>(`${this.#path}/hibernate`, call);
-      if (summary.status === "hibernated") return summary;
+      if (summary.status !== "awake") return summary;
     }
+  }
+
+  /** Makes a new session with this one's state and files as they were at a point, or once its tasks so far have ended. Gives its id. */
+  async fork({ sessionId, ...options }: Point & ChangeOptions & { sessionId?: string } = {}): Promise<string> {
+    return (await this.#restore("fork", options, sessionId)).session_id;
+  }
+
+  /** Puts its state and files back as they were at a point, once its tasks so far have ended. */
+  async rewind(options: Point & ChangeOptions): Promise<void> {
+    await this.#restore("rewind", options);
+  }
+
+  /** Lets a faulty session be woken again. Throws `session_faulty` if it still cannot be read. */
+  retry({ signal }: CallOptions = {}): Promise<SessionSummary> {
+    return this.#transport.request(`${this.#path}/retry`, { method: "POST", signal });
   }
 
   /** Erases it. Refused with `session_busy` while it has unfinished tasks. */
@@ -77,6 +100,15 @@ export class Session<Agent = unknown> {
   /** Its events, past and future, each once. Leave the loop or abort the signal to stop. */
   events(options: EventOptions = {}): AsyncGenerator<SessionEvent, void> {
     return followEvents(this.#transport, `${this.#path}/events`, options);
+  }
+
+  #restore(
+    route: string,
+    { task, beforeTask, checkpoint, ...options }: Point & ChangeOptions,
+    id?: string,
+  ): Promise<TaskBody> {
+    const body = JSON.stringify({ task_id: task, before_task_id: beforeTask, checkpoint, session_id: id });
+    return changeBetweenTurns(this.#transport, `${this.#path}/${route}`, { method: "POST", body }, options);
   }
 
   async #submit(input: unknown, options: SendOptions, waitMs: number): Promise<TaskBody<OutputOf<Agent>>> {

@@ -145,7 +145,7 @@ export class TurnContext implements Context<unknown> {
   readonly checkpoint = (label: string): void => {
     checkLabel("a checkpoint's label", label);
     const strand = this.#strand;
-    strand.timeline.output({ type: "marked", scope: strand.scope, label }, strand);
+    strand.timeline.output({ type: "marked", scope: strand.scope, label, ...this.#state.preview() }, strand);
   };
 
   readonly chat: Api["chat"] = async (options) => {

@@ -26,6 +26,7 @@ export function causesOf(thrown: unknown): Error[] {
 function codeOf(errors: Error[]): TaskErrorCode {
   for (const { name, message, code } of errors as NodeJS.ErrnoException[]) {
     if (name === "WorkspaceError" && (code === "limit_exceeded" || code === "timed_out")) return "limit_exceeded";
+    if (name === "MigrationError") return "migration_failed";
     if (name === "OutcomeUnknownError") return "outcome_unknown";
     if (name === "LimitError") return "limit_exceeded";
     if (name === "ValueError") return message.includes("over the limit limits.") ? "limit_exceeded" : "invalid_value";

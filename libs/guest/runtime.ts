@@ -70,7 +70,7 @@ export class Runtime {
   }
 
   #run(run: RunTurn): void {
-    if (run.state) this.#memories.set(run.address, new Memory(run.state));
+    if (run.state) this.#memories.set(run.address, new Memory(run.state, run.stateVersion));
     const memory = this.#memories.get(run.address) as Memory;
     const turn = new Turn(run, this.#shared, memory, (message) => {
       if (message.type === "telemetry") return this.#link.send({ ...message, turn: run.turn });

@@ -79,7 +79,8 @@ export class Turn {
     try {
       const agent = bundle.evaluate();
       declareTelemetry(timeline, agent.telemetry);
-      this.#state.initialise(agent);
+      const migration = this.#state.initialise(agent);
+      if (migration) await migration;
       const readInput = (bytes: Uint8Array): Promise<unknown> => inputOf(bytes, agent.input, timeline.limits);
       const input = await readInput(run.input);
       const context = new TurnContext(run, {

@@ -12,6 +12,7 @@ import { parse } from "../protocol/schema-issues.ts";
 import { busyPolicy, duration, label } from "../protocol/schemas.ts";
 import { agentSandbox, codeSandbox } from "./declared-sandboxes.ts";
 import { declaredSecrets } from "./declared-secrets.ts";
+import { lifecycle, lifecycleOf } from "./lifecycle.ts";
 
 /** A page of agents must fit one message. */
 const MAX_MANIFEST_CHARACTERS = 32 * 1024;
@@ -56,6 +57,7 @@ const definition = z.strictObject({
   isolation: z.enum(["shared", "session"]).default("shared"),
   agentSandbox: agentSandbox.optional(),
   codeSandbox: codeSandbox.optional(),
+  ...lifecycle.shape,
   serialize: aFunction.optional(),
   deserialize: aFunction.optional(),
   onTask: aFunction,
@@ -97,5 +99,17 @@ export function manifestOf(json: string, fleetLimits: Limits): Manifest {
     codeSandbox: checked.codeSandbox,
   };
   const budgets = { taskTokens, sessionTokens };
-  return { name, description, skills, ...reach, calls, crons, busy, ...budgets, ...times, ...sandboxes };
+  return {
+    name,
+    description,
+    skills,
+    ...reach,
+    calls,
+    crons,
+    busy,
+    ...budgets,
+    ...times,
+    ...sandboxes,
+    ...lifecycleOf(checked, fleetLimits),
+  };
 }

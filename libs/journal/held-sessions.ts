@@ -15,6 +15,8 @@ import { loadFold, type SessionStore } from "./load.ts";
 const SETTLE_MS = 1000;
 const LOAD_PATIENCE_MS = 10_000;
 const REOPEN_MS = 1000;
+const WAKE_RETRIES_MS = [50, 200, 800];
+const MAX_FAULT_LENGTH = 500;
 const NO_SESSION: Refusal = { code: "not_found", message: "the session does not exist" };
 const RETRY: DispatchAnswer = { retry: true };
 
@@ -27,6 +29,11 @@ export interface HeldSessionsOptions {
   /** Without it no turn runs: each dispatch is journaled and the lock given up again. */
   hostFor?: (session: HeldSession) => TurnHost;
 }
+
+const faultRefusal = (reason: string): Refusal => ({
+  code: "session_faulty",
+  message: `the session cannot be woken (${reason}). Its data is kept: mend the cause, then run \`dormouse retry\``,
+});
 
 const refuseAll = ({ tasks }: Dispatch, refusal: Refusal): DispatchAnswer => ({ verdicts: tasks.map(() => refusal) });
 
@@ -101,7 +108,7 @@ export class HeldSessions {
    * A failure may leave the lock taken with no session in memory. That is harmless: the scheduler is sent here
    * again, and a session with unfinished tasks counts as unplaced until somebody commits to it.
    */
-  async #open(dispatch: Dispatch): Promise<{ answer: DispatchAnswer | Promise<DispatchAnswer> }> {
+  async #open(dispatch: Dispatch, failures = 0): Promise<{ answer: DispatchAnswer | Promise<DispatchAnswer> }> {
     const { holder: node, store, limits, log, hostFor } = this.#options;
     const { address, tasks, full } = dispatch;
     const attempt = ++this.#attempts;
@@ -109,6 +116,7 @@ export class HeldSessions {
       const create = tasks.some(makesSession) && !full;
       const lock = await store.lock({ address, node, attempt, create, keys: tasks.map(({ key }) => key) });
       if ("heldBy" in lock) return { answer: lock };
+      if ("fault" in lock) return { answer: refuseAll(dispatch, faultRefusal(lock.fault)) };
       if ("refused" in lock)
         return { answer: lock.refused === "absent" ? refuseAll(dispatch, full ? STORE_FULL : NO_SESSION) : RETRY };
 
@@ -128,9 +136,16 @@ export class HeldSessions {
       return { answer };
     } catch (err) {
       if (isUnavailable(err)) return { answer: RETRY };
-      log.error({ err, address }, "could not load a session");
+      log.error({ err, address, failures }, "could not wake a session");
+      const delay = WAKE_RETRIES_MS[failures];
+      if (delay !== undefined) return sleep(delay).then(() => this.#open(dispatch, failures + 1));
+      const reason = messageOf(err).slice(0, MAX_FAULT_LENGTH) || "an unknown error";
+      const marked = store.markFaulty({ address, node, reason });
       return {
-        answer: refuseAll(dispatch, { code: "internal", message: `the session cannot be loaded: ${messageOf(err)}` }),
+        answer: await marked.then(
+          () => refuseAll(dispatch, faultRefusal(reason)),
+          () => RETRY,
+        ),
       };
     }
   }

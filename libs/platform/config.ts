@@ -40,7 +40,20 @@ export interface Config {
   streams: { tasksBytes: number; resultsBytes: number; retentionMs: number };
   /** Requests and event streams that one gateway holds open. */
   maxOpenRequests: number;
-  node: { maxAwakeSessions: number; maxTurns: number; drainTimeMs: number };
+  /** When idle sessions move to object storage: after a time, or sooner past this share of Redis's `maxmemory`. */
+  archive: { afterMs: number; watermark: number };
+  /** How often retention is applied, and how old something unreferenced must be before it is removed. */
+  collection: { everyMs: number; graceMs: number };
+  node: {
+    maxAwakeSessions: number;
+    maxTurns: number;
+    drainTimeMs: number;
+    /** With its sandboxes. Default: its container's limit, or the host's memory. */
+    memoryBytes?: number;
+    /** Sessions hibernate once it has used more than this share for `pressureTimeMs`. */
+    memoryThreshold: number;
+    pressureTimeMs: number;
+  };
   /** Agent sandboxes, and what holds for both kinds. */
   sandbox: PoolSettings & {
     /** Those that an agent may pick. */

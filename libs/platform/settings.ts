@@ -74,6 +74,14 @@ const TABLE = {
   logLevel: { kind: oneOf("debug", "info", "warn", "error"), default: "info" },
   limits,
   redisWatermark: { kind: decimal(0.01, 1), default: "0.9" },
+  archive: {
+    afterMs: { kind: duration("100ms", "3650d"), default: "24h" },
+    watermark: { kind: decimal(0.01, 1), default: "0.75" },
+  },
+  collection: {
+    everyMs: { kind: duration("100ms", "30d"), default: "1h" },
+    graceMs: { kind: duration("100ms", "3650d"), default: "24h" },
+  },
   streams: {
     tasksBytes: { kind: size, default: "256MiB" },
     resultsBytes: { kind: size, default: "1GiB" },
@@ -84,6 +92,9 @@ const TABLE = {
     maxAwakeSessions: { kind: integer(1), default: "50000" },
     maxTurns: { kind: integer(1), default: "1024" },
     drainTimeMs: { kind: duration("0s", "24h"), default: "30s" },
+    memoryBytes: { kind: size },
+    memoryThreshold: { kind: decimal(0.05, 1), default: "0.8" },
+    pressureTimeMs: { kind: duration("0s", "1h"), default: "5s" },
   },
   sandbox: {
     driver: { kind: driver, default: process.platform === "linux" ? "bubblewrap" : "docker" },

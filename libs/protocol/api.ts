@@ -22,6 +22,8 @@ export type TaskErrorCode =
   | "outcome_unknown"
   | "diverged"
   | "sandbox_crashed"
+  /** The state is of another version than the agent's, and stays as it is. */
+  | "migration_failed"
   /** The task's input or its agent's bundle is gone from storage. */
   | "missing_data";
 
@@ -45,12 +47,14 @@ export interface TaskBody<Output = unknown> {
   usage?: TokenUsage;
 }
 
-export type SessionStatus = "awake" | "hibernated";
+export type SessionStatus = "awake" | "hibernated" | "archived" | "faulty";
 
 export interface SessionSummary {
   agent: string;
   session_id: string;
   status: SessionStatus;
+  /** Why a faulty session could not be woken. */
+  fault?: string;
   /** Accepted and not yet ended. */
   unfinished_tasks: number;
   created_at: string;
@@ -60,7 +64,9 @@ export interface SessionSummary {
 }
 
 export interface SessionBody<State = unknown> extends SessionSummary {
+  /** Null for a faulty session. */
   state: State;
+  state_version: number;
   /** Tokens that its model calls have used, in all. */
   tokens: number;
   schedules: { name: string; next_run_at: string; cron?: string }[];
@@ -69,7 +75,7 @@ export interface SessionBody<State = unknown> extends SessionSummary {
 export interface SessionEvent<Data = unknown> {
   /** The position in the session's journal: rising, with gaps. */
   id: number;
-  /** `task.<status>`, `session.awake`, `session.hibernated`, `session.signal`, `session.checkpoint`, `output.retracted`, or the type given to `ctx.emit`. */
+  /** `task.<status>`, `session.awake`, `session.hibernated`, `session.signal`, `session.checkpoint`, `session.forked`, `session.rewound`, `output.retracted`, or the type given to `ctx.emit`. */
   type: string;
   at: string;
   task_id?: string;

@@ -22,6 +22,8 @@ export interface RunTurn {
   input: Uint8Array;
   /** Left out when the sandbox still has the session's state from its last turn. */
   state?: Uint8Array[];
+  /** Left out for the first. */
+  stateVersion?: number;
   history: TurnRecord[];
 }
 
@@ -65,6 +67,8 @@ export interface TurnEnd {
   change?: Uint8Array;
   /** The whole state, when that has become cheaper to load than its differences. */
   whole?: Uint8Array;
+  /** Set when the state has become of another version. */
+  stateVersion?: number;
   hibernate?: true;
 }
 

@@ -50,6 +50,13 @@ export interface CodeSandboxChoice extends SandboxChoice {
   limits: { memoryBytes?: number; cpus?: number; processes?: number; diskBytes?: number; commandTimeMs?: number };
 }
 
+export interface Prewarm extends Pick<Cron, "expression" | "timezone"> {
+  name: string;
+  sessions: string[];
+  codeSandboxes: number;
+  forMs: number;
+}
+
 /** What the fleet knows of an agent's version without running its code. */
 export interface Manifest {
   name: string;
@@ -73,6 +80,12 @@ export interface Manifest {
   isolation?: "session";
   agentSandbox?: SandboxChoice;
   codeSandbox?: CodeSandboxChoice;
+  stateVersion?: number;
+  /** All its sessions, or those with these ids. */
+  keepAwake?: true | string[];
+  workers?: { max?: number; sessions: string[] };
+  prewarm?: Prewarm[];
+  retention?: { archiveAfterMs?: number; deleteArtifactsAfterMs?: number; deleteAfterMs?: number };
 }
 
 export interface AgentVersion {

@@ -6,7 +6,7 @@ import type { Cron } from "./cron.ts";
 import type { Usage } from "./models.ts";
 import type { Payload } from "./payload.ts";
 import type { TaskKey } from "./task-key.ts";
-import type { Parcel, WorkspaceSnapshot } from "./workspace.ts";
+import type { Parcel, Piece, WorkspaceSnapshot } from "./workspace.ts";
 
 /** Enough to answer for a task from any one of its records. */
 export interface TaskIdentity {
@@ -25,12 +25,35 @@ export interface CallSite {
   depth: number;
 }
 
+/** All of a session's past that a fork or a rewind brings back, but for its files. */
+export interface Memento {
+  /** One encoded value. A session that has had no turn has none. */
+  state?: Uint8Array;
+  stateVersion: number;
+  restarts: WorkspaceSnapshot["restarts"];
+}
+
+/** The `data` of a `restored` record, as MessagePack. `files` is as the `data` of a `filed` one. */
+export type Restoration = Memento & { files: Uint8Array };
+
+/** Makes an upload replace the whole workspace, and the state too. */
+export interface Restore {
+  /** They hold a `Memento` as MessagePack. */
+  memento: Piece[];
+  /** The point in the journal, which is that of the session `from` for a fork. */
+  position: number;
+  from?: string;
+}
+
+/** Of an agent that names none, and of a state that no record gives one. */
+export const FIRST_STATE_VERSION = 1;
+
 /** What a message to a session is for. For `cancel`, `answer` and `probe`, its key is that of the task it is about. */
 export type Purpose =
   /** In a `posted` record, `files` lie among the sender's packs: the courier copies them. */
   | { kind: "task"; busy?: BusyPolicy; caller?: CallSite; files?: Parcel }
   /** A task that needs no turn: it ends once its files are in the workspace. */
-  | { kind: "upload"; files: Parcel }
+  | { kind: "upload"; files: Parcel; restore?: Restore }
   | { kind: "signal"; name: string; sender: string }
   /** `caller` is answered if the cancel overtakes its call. `cycle` names the agents that wait for each other. */
   | { kind: "cancel"; caller?: CallSite; cycle?: string }
@@ -48,6 +71,7 @@ export interface Accepted extends TaskIdentity {
   /** Put into the workspace when the task's turn comes. */
   files?: Parcel;
   upload?: true;
+  restore?: Restore;
 }
 
 /** The turn has nothing to do but wait. `ranMs` is its running time so far. */
@@ -87,6 +111,8 @@ export interface Ended<Data = Uint8Array> extends TaskIdentity {
   data?: Data;
   error?: TaskError;
   usage?: TokenUsage;
+  /** Of the state from here on, where the turn has changed that. */
+  stateVersion?: number;
   /** A caller was waiting at a gateway, and is given the result directly. */
   awaited?: true;
 }
@@ -174,8 +200,8 @@ export type GuestRecord<Data = Uint8Array> =
   | { type: "emitted"; scope: Scope; name: string; data: Data; key?: TaskKey; json?: true }
   | { type: "logged"; scope: Scope; level: LogLevel; text: string }
   | { type: "resolved"; scope: Scope; route: string }
-  /** A checkpoint. */
-  | { type: "marked"; scope: Scope; label: string; key?: TaskKey }
+  /** A checkpoint. `data` and `stateVersion` are what the turn would store if it ended here. */
+  | { type: "marked"; scope: Scope; label: string; key?: TaskKey; data?: Data; stateVersion?: number }
   | ({ type: "scheduled"; scope: Scope } & Schedule<Data>)
   | { type: "unscheduled"; scope: Scope; name: string };
 
@@ -233,6 +259,7 @@ export type JournalRecord<Data = Uint8Array> =
   | Filed<Data>
   | Restartable<Data>
   | Egressed
+  | ({ type: "restored"; data: Data } & Omit<Restore, "memento">)
   | { type: "spent"; usage: Usage }
   /** A schedule's run made no task. Without `next` the schedule is over. */
   | { type: "rescheduled"; name: string; next?: number }
@@ -266,6 +293,7 @@ export interface Snapshot {
   signals: Signalled[];
   schedules: Schedule[];
   tokens: number;
+  stateVersion?: number;
   workspace?: WorkspaceSnapshot;
 }
 

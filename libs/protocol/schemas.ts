@@ -45,6 +45,8 @@ export const piece: z.ZodType<Piece> = z
 const MAX_LIST_PIECES = 128;
 export const parcel: z.ZodType<Parcel> = z.object({ origin: count, list: z.array(piece).max(MAX_LIST_PIECES) });
 
+const restore = z.object({ memento: z.array(piece), position: count, from: z.string().optional() });
+
 export const purpose: z.ZodType<Purpose> = z.discriminatedUnion("kind", [
   z.object({
     kind: z.literal("task"),
@@ -52,7 +54,7 @@ export const purpose: z.ZodType<Purpose> = z.discriminatedUnion("kind", [
     caller: callSite.optional(),
     files: parcel.optional(),
   }),
-  z.object({ kind: z.literal("upload"), files: parcel }),
+  z.object({ kind: z.literal("upload"), files: parcel, restore: restore.optional() }),
   z.object({ kind: z.literal("signal"), name: label, sender: label }),
   z.object({ kind: z.literal("cancel"), caller: callSite.optional(), cycle: error.shape.message.optional() }),
   z.object({ kind: z.literal("answer"), effect: count, error: error.optional() }),

@@ -40,7 +40,7 @@ export interface Lock extends SessionImage {
 }
 
 /** `stale`: the node has made a later attempt, or this one has already been given up. */
-export type LockResult = Lock | { heldBy: string } | { refused: "absent" | "stale" };
+export type LockResult = Lock | { heldBy: string } | { fault: string } | { refused: "absent" | "stale" };
 
 export interface Fence {
   epoch: number;
@@ -71,6 +71,10 @@ export interface SessionInfo {
   unfinished: number;
   /** Its unfinished tasks need a node. */
   busy: boolean;
+  /** It is in object storage. */
+  archived?: true;
+  /** Why it could not be woken. */
+  fault?: string;
   createdAt: number;
   updatedAt: number;
 }
@@ -90,6 +94,8 @@ export interface Survey {
 export interface JournalStore {
   lock(request: LockRequest): Promise<LockResult>;
   commit(request: CommitRequest): Promise<"committed" | "fenced">;
+  /** Gives up the node's lock, and keeps the session from being woken until `clearFault`. */
+  markFaulty(request: { address: Address; node: string; reason: string }): Promise<void>;
   /** Answers for at least the first key. */
   lookUp(request: { address: Address; keys: TaskKey[] }): Promise<FoundTask[]>;
   /** Some of the entries that hold records past `after`, oldest first. */
@@ -161,6 +167,7 @@ export interface StoreApi extends JournalStore, BlobStore, PackStore, SecretStor
   open(request: { address: Address }): Promise<{ info: SessionInfo; image: SessionImage } | null>;
   /** In the byte order of their ids. `info` is null for one that has just been deleted. */
   listSessions(request: SessionQuery): Promise<{ sessionId: string; info: SessionInfo | null }[]>;
+  clearFault(request: { address: Address }): Promise<void>;
   /** Gives what the session was, or null if there was none. */
   erase(request: { address: Address }): Promise<SessionInfo | null>;
 

@@ -22,6 +22,31 @@ export interface AgentCron<Input = unknown> extends CronOptions {
   input?: Input;
 }
 
+export interface AgentWorkers {
+  /** How many may be made. Default: 16. */
+  max?: number;
+  /** The ids of sessions of your own that are workers too. */
+  sessions?: string[];
+}
+
+export interface AgentPrewarm extends Pick<CronOptions, "cron" | "timezone"> {
+  /** The ids of sessions to wake. */
+  sessions?: string[];
+  /** How many idle code sandboxes each node keeps. */
+  codeSandboxes?: number;
+  /** How long they stay ready. Default: 10 minutes. */
+  for?: Duration;
+}
+
+export interface AgentRetention {
+  /** A session that has been idle for this long moves to object storage. Default: the fleet's `archive.after`. */
+  archiveAfter?: Duration;
+  /** An artifact is removed at this age. */
+  deleteArtifactsAfter?: Duration;
+  /** A session that has been idle for this long is erased. */
+  deleteAfter?: Duration;
+}
+
 export interface AgentDefinition<
   State = unknown,
   Input = unknown,
@@ -65,6 +90,19 @@ export interface AgentDefinition<
   agentSandbox?: SandboxOptions;
   /** Where its commands run. Declaring it, even as `{}`, has nodes keep some warm. */
   codeSandbox?: CodeSandboxOptions;
+  /** Raise it when the state's shape changes. Default: 1. */
+  stateVersion?: number;
+  /** Runs before the next turn of a session whose state is older, on that state as it is stored. `"afresh"` drops it. */
+  // biome-ignore lint/suspicious/noExplicitAny: it takes what older versions stored, which only their author knows
+  migrate?: ((stored: any, from: number) => unknown) | "afresh";
+  /** Sessions that never hibernate by themselves: all, or those with these ids. */
+  keepAwake?: boolean | string[];
+  /** The sessions that take the tasks which name one of its skills and no session. */
+  workers?: AgentWorkers;
+  /** What is made ready by the clock, by name. */
+  prewarm?: Record<string, AgentPrewarm>;
+  /** Without it, nothing is ever deleted. */
+  retention?: AgentRetention;
   /** For a state with class instances: turns it into plain data, and back. */
   serialize?(state: State): unknown;
   // biome-ignore lint/suspicious/noExplicitAny: it takes whatever `serialize` gave, which only its author knows

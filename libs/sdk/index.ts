@@ -1,6 +1,16 @@
 export type { BusyPolicy } from "../protocol/api.ts";
 export type { Duration } from "../protocol/duration.ts";
-export type { AgentCron, AgentDefinition, AgentLimits, InputOf, OutputOf, StateOf } from "./agent.ts";
+export type {
+  AgentCron,
+  AgentDefinition,
+  AgentLimits,
+  AgentPrewarm,
+  AgentRetention,
+  AgentWorkers,
+  InputOf,
+  OutputOf,
+  StateOf,
+} from "./agent.ts";
 export { defineAgent } from "./agent.ts";
 export { CallError } from "./call-error.ts";
 export type {

@@ -33,11 +33,11 @@ export class Files {
   }
 
   /** Gives whether the next task's turn can begin. If not, its files are on their way in. */
-  admit({ key, files }: Accepted): boolean {
+  admit({ key, files, restore }: Accepted): boolean {
     this.#saving = "no";
     this.#connections = 0;
     if (!files || this.#gate.fold.turn || this.#unpacked === key) return true;
-    if (this.#unpacking !== key) this.#emit({ type: "unpack", key, files });
+    if (this.#unpacking !== key) this.#emit({ type: "unpack", key, files, restore });
     this.#unpacking = key;
     return false;
   }
@@ -76,7 +76,11 @@ export class Files {
   #finishUnpacking(key: TaskKey, data: Uint8Array | undefined, error: TaskError | undefined): void {
     const task = this.#gate.fold.nextTask;
     if (task?.key !== key) return;
-    if (data) this.#gate.append({ type: "filed", data });
+    const { restore } = task;
+    if (data && restore) {
+      this.#gate.append({ type: "restored", data, position: restore.position, from: restore.from });
+      this.#emit({ type: "restored" });
+    } else if (data) this.#gate.append({ type: "filed", data });
     this.#unpacked = key;
     if (!error && !task.upload) return;
     this.#tasks.end(key, error ? { error } : { data: NO_INPUT });

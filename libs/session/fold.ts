@@ -1,6 +1,13 @@
-import { detach } from "../protocol/codec.ts";
+import { decode, detach } from "../protocol/codec.ts";
 import { isBlob } from "../protocol/payload.ts";
-import type { Accepted, JournalRecord, Schedule, Snapshot } from "../protocol/records.ts";
+import {
+  type Accepted,
+  FIRST_STATE_VERSION,
+  type JournalRecord,
+  type Restoration,
+  type Schedule,
+  type Snapshot,
+} from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import { RecentRequests } from "./recent-requests.ts";
 import { Signals } from "./signals.ts";
@@ -32,6 +39,7 @@ export class Fold {
   scheduleBytes = 0;
   /** Used by all its model calls. */
   tokens: number;
+  stateVersion: number;
   #workspace: WorkspaceFold | undefined;
   #state: Uint8Array[] = [];
   #stateBytes = 0;
@@ -45,6 +53,7 @@ export class Fold {
     for (const signal of snapshot.signals) this.signals.add(signal);
     for (const schedule of snapshot.schedules) this.#setSchedule(schedule);
     this.tokens = snapshot.tokens;
+    this.stateVersion = snapshot.stateVersion ?? FIRST_STATE_VERSION;
     if (snapshot.workspace) this.#workspace = new WorkspaceFold(snapshot.workspace);
   }
 
@@ -99,9 +108,13 @@ export class Fold {
         if (task) this.#dequeue(task);
         if (this.turn?.key !== record.key) break;
         if (this.turn.change) this.#addState(this.turn.change);
+        this.stateVersion = record.stateVersion ?? this.stateVersion;
         this.turn = undefined;
         break;
       }
+      case "restored":
+        this.#restore(decode(record.data));
+        break;
       case "signalled":
         this.signals.add(record);
         break;
@@ -168,8 +181,20 @@ export class Fold {
       signals: this.signals.list,
       schedules: [...this.schedules.values()],
       tokens: this.tokens,
+      stateVersion: this.stateVersion === FIRST_STATE_VERSION ? undefined : this.stateVersion,
       workspace: this.#workspace?.takeSnapshot(),
     };
+  }
+
+  #restore({ state, stateVersion, files, restarts }: Restoration): void {
+    const { workspace } = this;
+    this.#state = [];
+    this.#stateBytes = 0;
+    if (state) this.#addState(state);
+    this.stateVersion = stateVersion;
+    workspace.add(files);
+    workspace.restarts.clear();
+    for (const [name, launch] of restarts) workspace.setRestart(name, launch);
   }
 
   #setSchedule({ name, at, cron, declared, data }: Schedule): void {

@@ -14,6 +14,7 @@ export const STORE_FULL: Refusal = {
   message: "Redis is past its memory watermark (redisWatermark)",
 };
 export const TASK_DELETED: Refusal = { code: "task_deleted", message: "this task was deleted with its session" };
+export const ALREADY_EXISTS: Refusal = { code: "already_exists", message: "a session with this id exists already" };
 const CONFLICT: Refusal = {
   code: "idempotency_conflict",
   message: "this idempotency key was already used with another input",
@@ -92,6 +93,8 @@ export class Inbox {
       return signal;
     }
     const { busy, caller, files } = purpose as Extract<Purpose, { kind: "task" }>;
+    const restore = purpose.kind === "upload" ? purpose.restore : undefined;
+    if (restore?.from !== undefined && gate.fold.exists) return ALREADY_EXISTS;
     const refusal =
       busy === "reject" && inbox.size > 0 ? BUSY : this.#refusal(busy === "interrupt" ? 0 : inbox.size, full);
     if (refusal) return refusal;
@@ -99,7 +102,15 @@ export class Inbox {
     if (busy === "interrupt")
       for (const { key, upload } of [...inbox.values()].reverse()) if (!upload) cancel(key, INTERRUPTED);
     const upload = purpose.kind === "upload" || undefined;
-    const admitted = tasks.accept({ type: "accepted", ...identityOf(task), input: task.input, caller, files, upload });
+    const admitted = tasks.accept({
+      type: "accepted",
+      ...identityOf(task),
+      input: task.input,
+      caller,
+      files,
+      upload,
+      restore,
+    });
     waits.match(NEXT_TASK);
     if (caller) calls.probe(task.key, { kind: "probe", origin: caller, path: [] });
     return admitted;

@@ -15,6 +15,7 @@ import type {
   LogLevel,
   ResponsePart,
   Restartable,
+  Restore,
   Snapshot,
   TaskIdentity,
   TurnRecord,
@@ -42,7 +43,7 @@ export interface TurnRules {
 
 export type FilesEvent = { type: "files" } & (
   | { what: "record"; record: Filed | Restartable }
-  /** Answers `unpack`, with the `data` of a `filed` record or with why there is none. */
+  /** Answers `unpack`, with the `data` of a `filed` or `restored` record, or with why there is none. */
   | { what: "unpacked"; key: TaskKey; data?: Uint8Array; error?: TaskError }
   /** Whether the code sandbox has background processes. */
   | { what: "busy"; busy: boolean }
@@ -85,7 +86,7 @@ export type Command =
   | { type: "result"; waiter: Waiter; ended: Ended<Payload> }
   /** `version` is set once the turn has begun: it stays on that one. */
   | { type: "find-sandbox"; task: Accepted; version: string | undefined; alone: boolean; ranMs: number }
-  | { type: "run"; state: Uint8Array[]; history: TurnRecord[] }
+  | { type: "run"; state: Uint8Array[]; stateVersion: number | undefined; history: TurnRecord[] }
   /** Stop the turn's clock, and report `lingered` unless it goes on within the time. */
   | { type: "pause"; lingerMs: number }
   | { type: "resume" }
@@ -100,7 +101,9 @@ export type Command =
   /** `keyed`: add the effect's id as `Idempotency-Key`. */
   | { type: "fetch"; key: TaskKey; effect: number; request: HttpRequest; keyed: boolean }
   | { type: "abort-fetch"; effect: number }
-  | { type: "unpack"; key: TaskKey; files: Parcel }
+  | { type: "unpack"; key: TaskKey; files: Parcel; restore: Restore | undefined }
+  /** No sandbox's copy of the state or the files holds any longer. */
+  | { type: "restored" }
   /** Store what background processes have written. */
   | { type: "save-files" }
   /** The connection's record is durable. */

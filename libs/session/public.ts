@@ -56,6 +56,13 @@ export function eventOf(address: Address, position: number, at: number, record: 
       return { head: head(record.name, record.key), value: record.data };
     case "restarted":
       return { head: head("output.retracted", record.key), fields: { from: record.from } };
+    case "restored": {
+      const { from, position } = record;
+      return {
+        head: head(from === undefined ? "session.rewound" : "session.forked"),
+        fields: { from, event_id: position },
+      };
+    }
     case "woke":
       return { head: head("session.awake"), fields: { node: record.node } };
     case "hibernated":

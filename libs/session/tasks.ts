@@ -22,7 +22,7 @@ const MAX_WAITERS = 16;
 /** The name of the error of a task that is cancelled to break a cycle of calls. */
 export const CYCLE_ERROR = "CallCycleError";
 
-export type Outcome = Pick<Ended, "data" | "error">;
+export type Outcome = Pick<Ended, "data" | "error" | "stateVersion">;
 type Step = Pick<Started, "type" | "version"> | Pick<Paused, "type" | "ranMs"> | Pick<Resumed, "type">;
 
 export interface LiveTask {

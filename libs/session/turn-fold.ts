@@ -17,7 +17,7 @@ export interface Effect {
 
 type TurnFoldRecord = Exclude<
   JournalRecord,
-  { type: "accepted" | "started" | "ended" | "signalled" | "rescheduled" | "restartable" }
+  { type: "accepted" | "started" | "ended" | "signalled" | "rescheduled" | "restartable" | "restored" }
 >;
 
 const EFFECTS = new Set<TurnRecord["type"]>(["requested", "stepped", "asked", "scheduled", "unscheduled"]);
@@ -55,6 +55,12 @@ export class TurnFold {
 
   get history(): TurnRecord[] {
     return this.#history.map(({ record }) => record);
+  }
+
+  /** Its checkpoint, if that is its last record. */
+  get mark(): Extract<TurnRecord, { type: "marked" }> | undefined {
+    const record = this.#history.at(-1)?.record;
+    return record?.type === "marked" ? record : undefined;
   }
 
   get hasUnknownCommand(): boolean {

@@ -28,7 +28,8 @@ export function oversized(message: TurnMessage, fold: Fold, limits: Limits): Tas
       : message.type === "end"
         ? message.output
         : (message as { data?: Uint8Array }).data;
-  if (value && value.length > limits.valueBytes) return limitError("a value", "valueBytes", limits);
+  const limit = message.type === "marked" ? "stateBytes" : "valueBytes";
+  if (value && value.length > limits[limit]) return limitError("a value", limit, limits);
   if (message.type !== "end") return undefined;
   const parts = message.whole?.length ?? fold.stateBytes + (message.change?.length ?? 0);
   return parts > limits.stateBytes * STATE_PARTS_FACTOR ? limitError("the state", "stateBytes", limits) : undefined;

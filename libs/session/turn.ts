@@ -2,7 +2,7 @@ import type { TaskError } from "../protocol/api.ts";
 import type { FetchMessage, TurnEnd, TurnMessage, WaitingMessage } from "../protocol/guest.ts";
 import type { Limits } from "../protocol/limits.ts";
 import { isModelCall } from "../protocol/models.ts";
-import type { Accepted, ResponsePart } from "../protocol/records.ts";
+import { type Accepted, FIRST_STATE_VERSION, type ResponsePart } from "../protocol/records.ts";
 import type { Calls } from "./calls.ts";
 import { Effects } from "./effects.ts";
 import type { Gate } from "./gate.ts";
@@ -76,7 +76,9 @@ export class Turn {
     }
     this.#running = true;
     this.#partsSent = 0;
-    emit({ type: "run", state: gate.fold.state as Uint8Array[], history: this.#fold.history });
+    const { state, stateVersion: stored } = gate.fold;
+    const stateVersion = stored === FIRST_STATE_VERSION ? undefined : stored;
+    emit({ type: "run", state: state as Uint8Array[], stateVersion, history: this.#fold.history });
     if (this.#fold.interruption) emit({ type: "interrupt", error: this.#fold.interruption });
   }
 
@@ -242,19 +244,20 @@ export class Turn {
     if (key && this.#parts.gate.fold.inbox.has(key)) this.#parts.tasks.end(key, outcome);
   }
 
-  #finish({ output, error, change, whole, hibernate }: TurnEnd): void {
+  #finish(end: TurnEnd): void {
+    const { output, error, hibernate } = end;
     this.wantsHibernation = hibernate === true;
-    this.#end(false, error ? { error: this.#fold.interruption ?? error } : { data: output }, { change, whole });
+    this.#end(false, error ? { error: this.#fold.interruption ?? error } : { data: output }, end);
   }
 
-  #end(abandoned: boolean, outcome: Outcome, { change, whole }: Pick<TurnEnd, "change" | "whole"> = {}): void {
+  #end(abandoned: boolean, outcome: Outcome, { change, whole, stateVersion }: Partial<TurnEnd> = {}): void {
     const { gate, tasks, calls } = this.#parts;
     this.#leave(abandoned);
     calls.cancelAll(this.task);
     this.#recordEnd = () => {
       for (const effect of gate.fold.turn?.waits.taken ?? []) this.#endReceived(effect, outcome);
       if (change) gate.append({ type: "changed", data: change });
-      tasks.end(this.task.key, outcome);
+      tasks.end(this.task.key, stateVersion === undefined ? outcome : { ...outcome, stateVersion });
       if (whole) gate.fold.compactState(whole);
     };
     this.#endIfDue();

@@ -19,10 +19,13 @@ function variableWeightOf(record: JournalRecord): number {
         inlineSizeOf(record.input) +
         (record.caller?.peer.length ?? 0) +
         text(record.schedule?.name) +
-        (record.files?.list.length ?? 0) * PIECE_BYTES
+        ((record.files?.list.length ?? 0) + (record.restore?.memento.length ?? 0)) * PIECE_BYTES +
+        text(record.restore?.from)
       );
     case "egressed":
       return text(record.method) + text(record.target) + text(record.refusal);
+    case "restored":
+      return text(record.from);
     case "restartable":
       return text(record.name);
     case "seeded":

@@ -54,16 +54,21 @@ export class StoredState {
     return clone(this.canonical);
   }
 
+  /** The part that a commit would give, were it made now. */
+  preview(live: unknown, limits: StateLimits): Uint8Array | undefined {
+    if (this.isEmpty) return encodeState(live, limits);
+    const patch = this.patchTo(live, limits);
+    return patch && encodeWithin(patch, "state", UNBOUNDED);
+  }
+
   /** Makes `live` the state and returns what to store, if anything. After a ValueError the state is as it was. */
   commit(live: unknown, limits: StateLimits): StateChange | undefined {
+    const change = this.preview(live, limits);
+    if (!change) return undefined;
     if (this.isEmpty) {
-      const change = encodeState(live, limits);
       this.append(change);
       return { change };
     }
-    const patch = this.patchTo(live, limits);
-    if (!patch) return undefined;
-    const change = encodeWithin(patch, "state", UNBOUNDED);
     const measured = this.maxBytes + change.length > limits.stateBytes ? encodeState(live, limits) : undefined;
     // Going through the bytes makes the canonical copy what a load gives, and shares nothing with `live`.
     this.append(change);

@@ -31,7 +31,7 @@ export class MemoryTurn {
     const turn = this.#number;
     switch (command.type) {
       case "run":
-        this.#run(command.state, command.history);
+        this.#run(command);
         break;
       case "pause":
         this.#stopClock();
@@ -66,12 +66,12 @@ export class MemoryTurn {
     }
   }
 
-  #run(state: Uint8Array[], history: TurnRecord[]): void {
+  #run({ state, stateVersion, history }: Extract<Command, { type: "run" }>): void {
     const { address, agent, outside } = this.#session;
     const { key, input } = this.#task;
     const names = { address, sessionId: partsOf(address).sessionId, taskId: taskIdOf(address, key) };
     const seeded: TurnRecord[] = outside.seed ? [{ type: "seeded", seed: outside.seed }] : [];
-    const run = { ...names, input: input as Uint8Array, state, history: [...seeded, ...history] };
+    const run = { ...names, input: input as Uint8Array, state, stateVersion, history: [...seeded, ...history] };
     this.#number = agent.guest.run(run, (message) => this.#onMessage(message));
     this.#startClock();
   }

@@ -147,10 +147,14 @@ export async function doFileJob(place: Place, job: FileJob, bulk: Uint8Array): P
   }
 }
 
+export function assertSameOrigin(packs: Packs, parcel: Parcel): void {
+  if (parcel.origin !== packs.origin)
+    throw new DormouseError("not_found", "the session was deleted while its files were on their way");
+}
+
 /** The changes that put a parcel's files into the workspace. */
 export async function unpack(place: Place, parcel: Parcel): Promise<FileChange[]> {
-  if (parcel.origin !== place.packs.origin)
-    throw new DormouseError("not_found", "the session was deleted while its files were on their way");
+  assertSameOrigin(place.packs, parcel);
   const changes: FileChange[] = [];
   for (const [written, entry] of await openParcel(place.packs, parcel)) {
     const path = destinationOf(place.tree, written, entry);

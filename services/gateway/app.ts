@@ -11,6 +11,7 @@ import { agentRoutes } from "./routes/agents.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
+import { historyRoutes } from "./routes/history.ts";
 import { secretRoutes } from "./routes/secrets.ts";
 import { sessionRoutes } from "./routes/sessions.ts";
 import { taskRoutes } from "./routes/tasks.ts";
@@ -68,7 +69,16 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
   });
 
   for (const path of HEALTH_PATHS) app.get(path, (_request, reply) => reply.code(healthOf(path, isReady)).send());
-  for (const routes of [taskRoutes, sessionRoutes, eventRoutes, fileRoutes, agentRoutes, secretRoutes, fleetRoutes])
+  for (const routes of [
+    taskRoutes,
+    sessionRoutes,
+    eventRoutes,
+    fileRoutes,
+    historyRoutes,
+    agentRoutes,
+    secretRoutes,
+    fleetRoutes,
+  ])
     routes(app, gateway);
   app.get(WEBSOCKET_PATH, (_request, reply) =>
     sendProblem(reply, { code: "invalid_request", message: "this route takes a WebSocket handshake, with no query" }),

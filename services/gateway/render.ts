@@ -41,7 +41,8 @@ export async function renderEvent(
 export const summaryOf = (agent: string, sessionId: string, info: SessionInfo): SessionSummary => ({
   agent,
   session_id: sessionId,
-  status: info.holder ? "awake" : "hibernated",
+  status: info.fault ? "faulty" : info.holder ? "awake" : info.archived ? "archived" : "hibernated",
+  fault: info.fault,
   unfinished_tasks: info.unfinished,
   created_at: new Date(info.createdAt).toISOString(),
   updated_at: new Date(info.updatedAt).toISOString(),

@@ -74,7 +74,11 @@ export class AwakeSession implements TurnHost {
         break;
       case "unpack":
         idle.remove(this.#session);
-        this.#workspace.unpack(command.key, command.files).catch((error) => this.#session.fail(error));
+        this.#workspace.unpack(command).catch((error) => this.#session.fail(error));
+        break;
+      case "restored":
+        this.#lastSandbox?.forget(address);
+        this.#workspace.opened?.startOver();
         break;
       case "save-files":
         this.#workspace.opened?.save();

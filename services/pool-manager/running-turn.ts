@@ -97,12 +97,12 @@ export class RunningTurn implements Occupant {
   }
 
   /** Gives the sandbox that it runs in. */
-  run({ state, history }: CommandOf<"run">): AgentSandbox {
+  run({ state, stateVersion, history }: CommandOf<"run">): AgentSandbox {
     const { address } = this.#session;
     const sandbox = this.#sandbox as AgentSandbox;
     const names = { address, sessionId: partsOf(address).sessionId, taskId: taskIdOf(address, this.#task.key) };
     this.#repeating = this.#wanted.version !== undefined;
-    this.#number = sandbox.run(this, { ...names, input: this.#input as Uint8Array, state, history });
+    this.#number = sandbox.run(this, { ...names, input: this.#input as Uint8Array, state, stateVersion, history });
     this.#replayPulsesLeft = history.length > 0 ? MAX_REPLAY_MS / PULSE_MS : 0;
     if (history.length === 0) this.#clock.start();
     this.#workspace.beginTurn(this.#version as Version);

@@ -4,7 +4,7 @@ import type { SessionInfo, StoreApi } from "../../libs/protocol/store.ts";
 import { type ImageReply, type InfoReply, imageOf, infoOf } from "./replies.ts";
 import type { Scripts } from "./scripts.ts";
 
-type Catalogue = Pick<StoreApi, "describe" | "open" | "listSessions" | "erase">;
+type Catalogue = Pick<StoreApi, "describe" | "clearFault" | "open" | "listSessions" | "erase">;
 
 /** No UTF-8 text has this byte, so it sorts after every id with a given start. */
 const LAST_BYTE = Buffer.of(0xff);
@@ -20,6 +20,8 @@ export function catalogue(scripts: Scripts): Catalogue {
 
   return {
     describe,
+
+    clearFault: ({ address }) => scripts.onOwner("fault", address, "", ""),
 
     async open({ address }) {
       const reply = await scripts.onOwner<[InfoReply, ImageReply] | null>("describe", address, 1);
@@ -46,7 +48,7 @@ export function catalogue(scripts: Scripts): Catalogue {
       if (Buffer.isBuffer(reply))
         throw new DormouseError("unavailable", "the session's messages to other agents are still on their way");
       const info = reply && infoOf(reply);
-      if (!info?.unfinished) return info;
+      if (!info?.unfinished || info.fault) return info;
       throw new DormouseError(
         "session_busy",
         `the session has ${info.unfinished} unfinished tasks: cancel them, or delete it once they end`,

@@ -1,13 +1,12 @@
 import pLimit from "p-limit";
 import type { Config } from "../../libs/platform/config.ts";
 import type { Address } from "../../libs/protocol/address.ts";
-import { detach } from "../../libs/protocol/codec.ts";
-import { DormouseError } from "../../libs/protocol/errors.ts";
 import { pathError } from "../../libs/protocol/file-path.ts";
 import { type FileChange, type PackStore, type Parcel, sizeOf } from "../../libs/protocol/workspace.ts";
 import { ParcelLimits } from "../../libs/transfer/parcel-limits.ts";
-import { PackWriter, readPieces } from "../../libs/workspace/packs.ts";
+import { PackWriter } from "../../libs/workspace/packs.ts";
 import { openParcel, wrapParcel } from "../../libs/workspace/parcel.ts";
+import { repack } from "../../libs/workspace/repack.ts";
 
 /** The others wait, as many as the outbox lets out. */
 const COPIES_AT_ONCE = 3;
@@ -36,15 +35,7 @@ export function granting(store: PackStore, settings: Settings): Grant {
     assertGrantable(changes, settings);
     const origin = await store.originOf({ address: to });
     const writer = new PackWriter({ store, address: to, origin });
-    const lists = changes.flatMap(([, entry]) => (entry?.kind === "file" ? [entry.pieces] : []));
-    const contents = readPieces(source, lists.flat());
-    for (const pieces of lists) {
-      for (const [index, [, size]] of pieces.entries()) {
-        const data = (await contents.next()).value as Uint8Array;
-        if (data.length !== size) throw new DormouseError("invalid_request", "the list of files gives a wrong size");
-        pieces[index] = await writer.add(detach(data));
-      }
-    }
+    await repack(source, writer, changes);
     return wrapParcel(writer, origin, changes);
   }
 

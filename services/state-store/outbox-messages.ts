@@ -12,6 +12,7 @@ const SUBJECTS: Partial<Record<StoredRecord["type"], (address: Address) => strin
   paused: publicSubjects.events,
   marked: publicSubjects.events,
   restarted: publicSubjects.events,
+  restored: publicSubjects.lifecycle,
   woke: publicSubjects.lifecycle,
   hibernated: publicSubjects.lifecycle,
 };

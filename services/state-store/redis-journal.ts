@@ -19,6 +19,7 @@ export function redisJournal(scripts: Scripts, onCommitted: OnCommitted): Journa
       const [word, detail, newestStamp, allNew, image] = reply;
       const outcome = word.toString();
       if (outcome === "held") return { heldBy: detail.toString() };
+      if (outcome === "faulty") return { fault: detail.toString() };
       if (outcome === "absent" || outcome === "stale") return { refused: outcome };
       return { epoch: detail as number, newestStamp, allNew: allNew === 1, ...imageOf(image) };
     },
@@ -29,6 +30,8 @@ export function redisJournal(scripts: Scripts, onCommitted: OnCommitted): Journa
       if (outcome === "committed" && entry.records.length > 0) onCommitted(request.address, entry, request.entry);
       return outcome;
     },
+
+    markFaulty: ({ address, node, reason }) => scripts.onOwner("fault", address, node, reason),
 
     lookUp: ({ address, keys }) => lookUp(scripts, address, keys),
 

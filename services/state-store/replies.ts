@@ -33,7 +33,7 @@ export function imageOf([origin, head, snapshot, after, ...journal]: ImageReply)
   return { origin, head, entries, snapshot: snapshotOf(snapshot) };
 }
 
-export const infoOf = ([created, updated, epoch, head, unfinished, holder, busy]: InfoReply): SessionInfo => ({
+export const infoOf = ([created, updated, epoch, head, unfinished, holder, busy, fault]: InfoReply): SessionInfo => ({
   createdAt: numberOf(created),
   updatedAt: numberOf(updated),
   epoch: numberOf(epoch),
@@ -41,4 +41,5 @@ export const infoOf = ([created, updated, epoch, head, unfinished, holder, busy]
   unfinished: numberOf(unfinished),
   busy: numberOf(busy) === 1,
   holder: holder?.toString(),
+  fault: fault?.toString(),
 });

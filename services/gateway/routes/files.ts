@@ -1,6 +1,5 @@
 import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
-import { retrying, within } from "../../../libs/bus/retry.ts";
 import { type Address, agentPathOf } from "../../../libs/protocol/address.ts";
 import type { TaskBody } from "../../../libs/protocol/api.ts";
 import { DormouseError, errorOf } from "../../../libs/protocol/errors.ts";
@@ -20,6 +19,7 @@ import { wrapParcel } from "../../../libs/workspace/parcel.ts";
 import { sendFile, sendTar } from "../files/download.ts";
 import { bodyOf, pageOf } from "../files/listing.ts";
 import { manifests } from "../files/manifests.ts";
+import { patientPacks } from "../files/packs.ts";
 import { Transfers } from "../files/transfers.ts";
 import { fingerprintOf, type Intake, takeFile, takeTar } from "../files/upload.ts";
 import { decodePath } from "../files/url-path.ts";
@@ -29,8 +29,6 @@ import { idempotencyKey, Tasks } from "../tasks.ts";
 import { orNotFound } from "./sessions.ts";
 
 const UPLOAD_WAIT_MS = 30_000;
-/** Long enough for a second try after a call that a killed state-store never answered. */
-const PACK_PATIENCE_MS = 10_000;
 
 const readQuery = z.strictObject({
   as: z.enum(["file", "list", "entry", "tar"]).optional(),
@@ -62,7 +60,7 @@ function pathToChange(request: FastifyRequest, mayBeTop: boolean): FilePath {
 
 export function fileRoutes(app: FastifyInstance, gateway: Gateway): void {
   const { config, agents } = gateway;
-  const store = retrying(gateway.packs, () => within(PACK_PATIENCE_MS));
+  const store = patientPacks(gateway);
   const manifestOf = manifests(gateway.store);
   const transfers = new Transfers(gateway);
   const tasks = new Tasks(gateway);

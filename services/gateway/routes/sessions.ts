@@ -1,14 +1,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { FastifyInstance } from "fastify";
 import { z } from "zod";
+import { isUnavailable } from "../../../libs/bus/retry.ts";
 import { loadFold } from "../../../libs/journal/load.ts";
 import { type Address, addressOf, agentPathOf, partsOf } from "../../../libs/protocol/address.ts";
 import type { Page, SessionBody, SessionSummary } from "../../../libs/protocol/api.ts";
-import { DormouseError } from "../../../libs/protocol/errors.ts";
+import { DormouseError, messageOf } from "../../../libs/protocol/errors.ts";
 import type { NodeApi } from "../../../libs/protocol/fleet.ts";
 import { parse } from "../../../libs/protocol/schema-issues.ts";
 import type { SessionInfo } from "../../../libs/protocol/store.ts";
 import { subjects } from "../../../libs/protocol/subjects.ts";
+import { Fold } from "../../../libs/session/fold.ts";
 import { jsonTextOf } from "../../../libs/state/json.ts";
 import { StoredState } from "../../../libs/state/stored-state.ts";
 import type { Gateway } from "../gateway.ts";
@@ -30,7 +32,7 @@ const MAX_SCANNED = 5000;
 const SCAN_STEP = 500;
 
 const listQuery = pageQuery.extend({
-  status: z.enum(["awake", "hibernated"]).optional(),
+  status: z.enum(["awake", "hibernated", "archived", "faulty"]).optional(),
   prefix: z.string().default(""),
 });
 
@@ -56,16 +58,25 @@ export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
   const { config, store, calls, agents } = gateway;
   const nodeOf = (holder: string): NodeApi => calls.to<NodeApi>(subjects.node(holder), "node");
 
+  async function load(address: Address): Promise<{ info: SessionInfo; fold: Fold }> {
+    const { info, image } = await orNotFound(gateway, address, await store.open({ address }));
+    return { info, fold: await loadFold(store, address, image) };
+  }
+
   app.get(SESSION_PATH, async (request, reply) => {
     const address = addressIn(request, gateway);
-    const { info, image } = await orNotFound(gateway, address, await store.open({ address }));
-    const fold = await loadFold(store, address, image);
+    const { info, fold } = await load(address).catch(async (error) => {
+      const info = await store.describe({ address });
+      if (!info?.fault) throw error;
+      return { info, fold: Fold.empty(0) };
+    });
     const schedules = [...fold.schedules.values()].map(({ name, at, cron }) => ({
       name,
       next_run_at: new Date(at).toISOString(),
       cron: cron?.expression,
     }));
-    const body: Omit<SessionBody, "state"> = { ...summaryAt(address, info), tokens: fold.tokens, schedules };
+    const { tokens, stateVersion: state_version } = fold;
+    const body: Omit<SessionBody, "state"> = { ...summaryAt(address, info), tokens, schedules, state_version };
     reply.type("application/json");
     return withField(body, "state", jsonTextOf(StoredState.load([...fold.state]).value));
   });
@@ -82,12 +93,25 @@ export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
     return reply.code(204).send();
   });
 
+  app.post(`${SESSION_PATH}/retry`, async (request) => {
+    const address = addressIn(request, gateway);
+    const describe = async (): Promise<SessionInfo> => orNotFound(gateway, address, await store.describe({ address }));
+    if ((await describe()).fault) {
+      await load(address).catch((error) => {
+        if (isUnavailable(error)) throw error;
+        throw new DormouseError("session_faulty", `the session still cannot be read: ${messageOf(error)}`);
+      });
+      await store.clearFault({ address });
+    }
+    return summaryAt(address, await describe());
+  });
+
   app.post(`${SESSION_PATH}/hibernate`, async (request, reply) => {
     const address = addressIn(request, gateway);
     const signal = whileWanted(reply, gateway, waitIn(request, HIBERNATE_WAIT_MS));
     const describe = async (): Promise<SessionInfo> => orNotFound(gateway, address, await store.describe({ address }));
     let info = await describe();
-    while (info.holder || info.busy) {
+    while (!info.fault && (info.holder || info.busy)) {
       const { holder, epoch } = info;
       const asked = holder ? nodeOf(holder).hibernate({ address }) : sleep(RECHECK_MS);
       await asked.catch(() => sleep(RECHECK_MS));

@@ -7,10 +7,10 @@ import type { Setup, Surroundings } from "./surroundings.ts";
 
 /** The lock under which each sandbox was last used. */
 const lastEpochs = new WeakMap<CodeSandbox, number>();
-/** By owner: sandboxes that went to sleep with background processes in them. */
-const sleepers = new Map<string, CodeSandbox>();
+/** By owner: each parked sandbox, and whether it has background processes. */
+const parked = new Map<string, { sandbox: CodeSandbox; busy: boolean }>();
 
-export const hasSleepingProcesses = (owner: string): boolean => sleepers.has(owner);
+export const hasSleepingProcesses = (owner: string): boolean => parked.get(owner)?.busy === true;
 
 /** A session's code sandbox: taken at first need, and held while a turn or a background process could miss it. */
 export class Computer {
@@ -81,6 +81,14 @@ export class Computer {
     else this.#park();
   }
 
+  /** Ends its sandbox, held or parked. */
+  discard(): void {
+    const { owner } = this.#around;
+    for (const sandbox of [this.held, parked.get(owner)?.sandbox]) sandbox?.destroy();
+    parked.delete(owner);
+    this.#park();
+  }
+
   /** `keep`: the session may come back for it. */
   close(keep: boolean): void {
     this.#taking?.abort.abort();
@@ -100,7 +108,7 @@ export class Computer {
     }
     this.connections.closeAll();
     held.onConnection = (socket) => socket.destroy();
-    if (this.busy) sleepers.set(owner, held);
+    parked.set(owner, { sandbox: held, busy: this.busy });
     sandboxes.parkCode(held, owner);
   }
 
@@ -109,7 +117,8 @@ export class Computer {
     const { agent } = this.#setup;
     const sandbox = await sandboxes.takeCode(agent, owner, signal);
     const lastEpoch = lastEpochs.get(sandbox);
-    const hasProcesses = sleepers.get(owner) === sandbox && sleepers.delete(owner);
+    const hasProcesses = parked.get(owner)?.sandbox === sandbox && hasSleepingProcesses(owner);
+    parked.delete(owner);
     // If the session has been awake elsewhere since, it may have stopped these processes there.
     if (signal.aborted || (hasProcesses && (lastEpoch as number) < epoch - 1)) {
       sandbox.destroy();
@@ -162,6 +171,6 @@ export class Computer {
 }
 
 const forgetter = (sandbox: CodeSandbox, owner: string, computer: WeakRef<Computer>) => (): void => {
-  if (sleepers.get(owner) === sandbox) sleepers.delete(owner);
+  if (parked.get(owner)?.sandbox === sandbox) parked.delete(owner);
   computer.deref()?.lost(sandbox);
 };

@@ -6,13 +6,11 @@ import { agentPathOf, partsOf } from "../../../libs/protocol/address.ts";
 import { messageOf } from "../../../libs/protocol/errors.ts";
 import type { HttpRequest } from "../../../libs/protocol/guest.ts";
 import { notSet } from "../../../libs/protocol/store.ts";
-import type { TaskKey } from "../../../libs/protocol/task-key.ts";
-import type { Parcel } from "../../../libs/protocol/workspace.ts";
 import type { Sandboxes } from "../sandboxes.ts";
 import type { Version } from "../version.ts";
 import type { Order } from "./commands.ts";
 import type { Setup } from "./surroundings.ts";
-import { Workspace } from "./workspace.ts";
+import { type Unpack, Workspace } from "./workspace.ts";
 
 export interface WorkspaceTools extends ServiceContext {
   agents: AgentDirectory;
@@ -53,13 +51,13 @@ export class WorkspaceSlot {
     return (this.opened ?? this.#begin(setup)).send(request, { ...order, setup });
   }
 
-  async unpack(key: TaskKey, files: Parcel): Promise<void> {
+  async unpack(command: Unpack): Promise<void> {
     const agent = await retry(
       () => this.#tools.agents.get(agentPathOf(this.#session.address)),
       () => !this.#closed,
     );
     if (this.#closed) return;
-    (this.opened ?? this.#open(setupOf({ agent, secrets: undefined }))).unpack(key, files, agent);
+    (this.opened ?? this.#open(setupOf({ agent, secrets: undefined }))).unpack(command, agent);
   }
 
   close(lost: boolean): void {

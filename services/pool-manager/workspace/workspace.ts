@@ -5,12 +5,12 @@ import type { FileJob, SandboxJob } from "../../../libs/protocol/jobs.ts";
 import { assertWithin } from "../../../libs/protocol/limits.ts";
 import type { AgentVersion } from "../../../libs/protocol/manifest.ts";
 import type { ResponsePart } from "../../../libs/protocol/records.ts";
-import type { TaskKey } from "../../../libs/protocol/task-key.ts";
-import type { Parcel } from "../../../libs/protocol/workspace.ts";
 import type { Fold } from "../../../libs/session/fold.ts";
+import type { Command } from "../../../libs/session/messages.ts";
 import { doFileJob, type Place, unpack } from "../../../libs/workspace/file-jobs.ts";
 import { unpackingError } from "../../../libs/workspace/job-errors.ts";
 import { jobIn } from "../../../libs/workspace/job-schema.ts";
+import { restorationOf } from "../../../libs/workspace/restore.ts";
 import { Commands, type Order } from "./commands.ts";
 import { Computer, hasSleepingProcesses } from "./computer.ts";
 import { Ledger } from "./ledger.ts";
@@ -19,6 +19,8 @@ import type { Setup, Surroundings } from "./surroundings.ts";
 
 /** How much of a background process's work the loss of a node can take. */
 const CHECKPOINT_MS = 30_000;
+
+export type Unpack = Extract<Command, { type: "unpack" }>;
 
 /** An awake session's files and code sandbox. It carries out jobs, and the core's commands about them. */
 export class Workspace {
@@ -69,16 +71,25 @@ export class Workspace {
     return () => abort.abort();
   }
 
-  unpack(key: TaskKey, parcel: Parcel, agent: AgentVersion): void {
+  unpack({ key, files, restore }: Unpack, agent: AgentVersion): void {
     const work = async (): Promise<void> => {
-      const outcome = await unpack(this.#placeFor(agent), parcel).then(
-        (changes) => ({ data: changes.length > 0 ? encode(changes) : undefined }),
+      const place = this.#placeFor(agent);
+      const made = restore
+        ? restorationOf(place, files, restore.memento)
+        : unpack(place, files).then((changes) => (changes.length > 0 ? encode(changes) : undefined));
+      const outcome = await made.then(
+        (data) => ({ data }),
         (error) => ({ error: unpackingError(error) }),
       );
       this.#around.handle({ type: "files", what: "unpacked", key, ...outcome });
       await this.#showChanges();
     };
     this.#inBackground(this.#ledger.inOrder(work));
+  }
+
+  /** The session is back at an earlier point, which its processes and unstored files are no part of. */
+  startOver(): void {
+    this.#computer.discard();
   }
 
   save(): void {

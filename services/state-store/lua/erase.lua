@@ -1,8 +1,8 @@
--- ARGV: address, session id. Erases a session unless it has unfinished tasks, and gives what it was; or 'posting', to be tried again.
+-- ARGV: address, session id. Erases a session unless it has unfinished tasks that could still end, and gives what it was; or 'posting', to be tried again.
 -- Its task keys stay: they are hashes, and they keep a repeat of an old task from bringing the session back.
 local address = ARGV[1]
 local info = readInfo(address)
-if not info or tonumber(info[5]) > 0 then return info end
+if not info or (tonumber(info[5]) > 0 and not info[8]) then return info end
 
 -- Another session may be waiting for a message that only this one's journal has.
 if redis.call('HEXISTS', metaKey(address), 'posts') == 1 then
@@ -25,6 +25,7 @@ redis.call('ZREM', timersKey, address)
 redis.call('ZREM', sessionsKey(address), ARGV[2])
 if info[6] then releaseLock(address, info[6], false) end
 redis.call('ZREM', mergesKey, address)
-redis.call('HDEL', metaKey(address), 'created', 'updated', 'snapshotAt', 'loose', 'posts')
-redis.call('HSET', metaKey(address), 'epoch', info[3] + 1, 'origin', info[4])
+redis.call('HDEL', metaKey(address), 'created', 'updated', 'snapshotAt', 'loose', 'posts', 'fault')
+redis.call('SREM', unplacedKey, address)
+redis.call('HSET', metaKey(address), 'epoch', info[3] + 1, 'origin', info[4], 'unfinished', 0, 'busy', 0)
 return info

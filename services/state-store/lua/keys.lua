@@ -2,7 +2,7 @@
 local prefix, holdersKey, unplacedKey, timersKey, outboxKey, mergesKey, erasuresKey
 
 -- Hash: epoch, node, attempt (the last lock); holder (while it is held); head, origin, snapshotAt (positions);
--- unfinished, busy (its unfinished tasks need a node), posts (it has messaged other sessions), newest, created, updated; loose (the bytes in its stream).
+-- unfinished, busy (its unfinished tasks need a node), posts (it has messaged other sessions), newest, created, updated; loose (the bytes in its stream); fault (why it could not be woken).
 -- Deleting a session keeps the epoch and the positions as its tombstone.
 local function metaKey(address) return prefix .. 'session:' .. address end
 -- Stream: the loose entries. One item for each commit that is in no segment yet, whose id is the position of its last record.
@@ -162,6 +162,6 @@ end
 
 -- False unless the session exists.
 local function readInfo(address)
-  local info = redis.call('HMGET', metaKey(address), 'created', 'updated', 'epoch', 'head', 'unfinished', 'holder', 'busy')
+  local info = redis.call('HMGET', metaKey(address), 'created', 'updated', 'epoch', 'head', 'unfinished', 'holder', 'busy', 'fault')
   return info[1] and info
 end

@@ -1,8 +1,9 @@
 -- Takes a session's lock and reads what it is rebuilt from. ARGV: address, node, attempt, create, task keys...
 local address, node, attempt, create = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4] == '1'
-local meta = redis.call('HMGET', metaKey(address), 'epoch', 'node', 'attempt', 'holder', 'created', 'newest')
+local meta = redis.call('HMGET', metaKey(address), 'epoch', 'node', 'attempt', 'holder', 'created', 'newest', 'fault')
 local epoch, holder = tonumber(meta[1]) or 0, meta[4]
 
+if meta[7] then return { 'faulty', meta[7] } end
 if holder and holder ~= node then return { 'held', holder } end
 if not meta[5] and not create then return { 'absent' } end
 local lastAttempt = meta[2] == node and tonumber(meta[3]) or 0
