@@ -7,6 +7,7 @@ import { SETTINGS } from "../platform/settings.ts";
 import { integer } from "../platform/settings-kinds.ts";
 import type { ServiceName } from "../protocol/api.ts";
 import { messageOf } from "../protocol/errors.ts";
+import { addBackupCommands } from "./backup-commands.ts";
 import { printError } from "./terminal.ts";
 
 const SERVICES: ServiceName[] = ["gateway", "scheduler", "pool-manager", "state-store", "monitor"];
@@ -105,6 +106,8 @@ sessionCommand("cp")
   .action(async (agent, session, source, target, options) =>
     (await import("./cp.ts")).cp({ agent, session, source, target }, options),
   );
+
+addBackupCommands(clientCommand);
 
 const secret = program.command("secret").description("manage the secrets that agents use");
 

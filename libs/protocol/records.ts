@@ -242,7 +242,7 @@ export interface Egressed {
   refusal?: string;
 }
 
-export type HibernationReason = "idle" | "agent" | "request" | "capacity" | "drain" | "waiting";
+export type HibernationReason = "idle" | "agent" | "request" | "capacity" | "drain" | "waiting" | "memory";
 
 export type JournalRecord<Data = Uint8Array> =
   | Accepted
@@ -269,7 +269,7 @@ export type JournalRecord<Data = Uint8Array> =
   /** A difference of the state. It counts once the turn's `ended` follows. */
   | { type: "changed"; data: Data }
   | Ended<Data>
-  | { type: "woke"; node: string }
+  | { type: "woke"; node: string; reason?: string }
   | { type: "hibernated"; reason: HibernationReason };
 
 export type StoredRecord = JournalRecord<Payload>;

@@ -64,7 +64,7 @@ export function eventOf(address: Address, position: number, at: number, record: 
       };
     }
     case "woke":
-      return { head: head("session.awake"), fields: { node: record.node } };
+      return { head: head("session.awake"), fields: { node: record.node, reason: record.reason } };
     case "hibernated":
       return { head: head("session.hibernated"), fields: { reason: record.reason } };
     default:

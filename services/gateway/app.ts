@@ -8,6 +8,7 @@ import { OpenRequests } from "./open-requests.ts";
 import { errorHandler, refuseUnreadable, sendProblem } from "./problems.ts";
 import { maxBodyBytes } from "./requests.ts";
 import { agentRoutes } from "./routes/agents.ts";
+import { backupRoutes } from "./routes/backup.ts";
 import { eventRoutes } from "./routes/events.ts";
 import { fileRoutes } from "./routes/files.ts";
 import { fleetRoutes } from "./routes/fleet.ts";
@@ -75,6 +76,7 @@ export function buildApp(gateway: Gateway): { app: FastifyInstance; openRequests
     eventRoutes,
     fileRoutes,
     historyRoutes,
+    backupRoutes,
     agentRoutes,
     secretRoutes,
     fleetRoutes,

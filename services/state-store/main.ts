@@ -11,6 +11,7 @@ import type { RunningService, ServiceContext } from "../../libs/platform/service
 import type { StoreApi } from "../../libs/protocol/store.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
 import { audienceOf } from "./audience.ts";
+import { startBackup } from "./backup/start.ts";
 import { catalogue } from "./catalogue.ts";
 import { Courier } from "./courier.ts";
 import { Eraser } from "./eraser.ts";
@@ -25,13 +26,16 @@ import { servePublicBlobs } from "./public-blobs.ts";
 import { redisBlobs } from "./redis-blobs.ts";
 import { redisJournal } from "./redis-journal.ts";
 import { registry } from "./registry.ts";
+import { startRetention } from "./retention/start.ts";
 import { Scripts } from "./scripts.ts";
 import { secrets } from "./secrets.ts";
+import { startSkills } from "./skills/start.ts";
 
 /** For one pack. After that the outbox starts the whole copy again. */
 const GRANT_PATIENCE_MS = 5000;
 
-export async function start({ config, log, bus }: ServiceContext): Promise<RunningService> {
+export async function start(context: ServiceContext): Promise<RunningService> {
+  const { config, log, bus } = context;
   const { partitions, limits } = config;
   const storage = await openStorage(config.storage);
   const redis = await connectRedis(config.redisUrl, log);
@@ -78,6 +82,8 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
     dispatch: (dispatch) => nodeless.dispatch(dispatch),
   };
   const server = serve(bus, subjects.store, api, log);
+  const parts = { ...context, store: api, scripts, storage, submissions, isFull };
+  const features = [startSkills, startRetention, startBackup].map((startFeature) => startFeature(parts));
   const stopBlobs = servePublicBlobs(bus, blobs, limits);
 
   return {
@@ -86,7 +92,7 @@ export async function start({ config, log, bus }: ServiceContext): Promise<Runni
     async stop() {
       stopBlobs();
       eraser.stop();
-      await server.drain();
+      await Promise.all([server.drain(), ...features.map((feature) => feature.stop())]);
       await Promise.all([outbox.stop(), merger.stop()]);
       redis.disconnect();
     },

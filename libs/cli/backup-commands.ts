@@ -1,0 +1,3 @@
+import type { Command } from "commander";
+
+export function addBackupCommands(_clientCommand: (name: string) => Command): void {}

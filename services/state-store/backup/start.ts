@@ -1,0 +1,3 @@
+import type { Feature, Parts } from "../parts.ts";
+
+export const startBackup = (_parts: Parts): Feature => ({ stop() {} });
