@@ -3,15 +3,13 @@ import https from "node:https";
 import { Client } from "minio";
 import type { Config } from "../../libs/platform/config.ts";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
-import type { ObjectStorage } from "./object-storage.ts";
+import { type ObjectStorage, PAGE_KEYS, type StoredObject } from "./object-storage.ts";
 
 type Settings = Extract<Config["storage"], { kind: "s3" }>;
 
 /** A connection that owes bytes for this long counts as broken. */
 const SILENCE_MS = 10_000;
 const KEPT_CONNECTIONS = 64;
-/** The most that S3 lists or deletes in one request. */
-const PAGE_KEYS = 1000;
 
 /** The client has no time-out of its own, and leaves the answer to a 503 unread, which would tie up its connection. */
 function transportOver({ request }: typeof http | typeof https): Pick<typeof http, "request"> {
@@ -73,13 +71,23 @@ export async function s3Storage(settings: Settings): Promise<ObjectStorage> {
   // A client that is not told the region asks for it again after every error.
   const client = clientFor({ ...settings, region: await prepareBucket(settings) });
 
-  async function removeAll(prefix: string): Promise<void> {
-    for (let more = true; more; ) {
-      const { objects, isTruncated } = await client.listObjectsV2Query(bucket, prefix, "", "", PAGE_KEYS, "");
-      const keys = objects.map(({ name }) => name as string);
-      const [refusal] = await client.removeObjects(bucket, keys);
-      if (refusal) throw new Error(JSON.stringify(refusal));
-      more = isTruncated;
+  async function* list(prefix: string): AsyncGenerator<StoredObject[]> {
+    let token = "";
+    do {
+      const page = await client.listObjectsV2Query(bucket, prefix, token, "", PAGE_KEYS, "").catch(unavailable);
+      const objects = page.objects.flatMap(({ name, size, lastModified }) =>
+        name ? [{ key: name, size: Number(size), storedAt: Number(lastModified) }] : [],
+      );
+      if (objects.length > 0) yield objects;
+      token = page.isTruncated ? page.nextContinuationToken : "";
+    } while (token);
+  }
+
+  async function remove(keys: string[]): Promise<void> {
+    // The client would send all its batches at once, and gives the keys that failed instead of rejecting.
+    for (let from = 0; from < keys.length; from += PAGE_KEYS) {
+      const [refusal] = await client.removeObjects(bucket, keys.slice(from, from + PAGE_KEYS)).catch(unavailable);
+      if (refusal) unavailable(JSON.stringify(refusal));
     }
   }
 
@@ -99,6 +107,10 @@ export async function s3Storage(settings: Settings): Promise<ObjectStorage> {
         return code === "NoSuchKey" ? null : unavailable(error);
       }
     },
-    removeAll: (prefix) => removeAll(prefix).catch(unavailable),
+    list,
+    remove,
+    async removeAll(prefix) {
+      for await (const page of list(prefix)) await remove(page.map(({ key }) => key));
+    },
   };
 }
