@@ -132,6 +132,7 @@ describe.runIf(engine)("the Docker driver", () => {
     await expect.poll(() => subject.heldFor(lost.id), PATIENCE).toEqual([]);
     const next = await driver.start(SPEC);
     await harness.driver.prepare();
+    expect(await subject.heldFor(next.id)).toMatchObject([{ State: "running" }]);
     next.destroy();
     expect(await next.exited).toMatchObject({ cause: "destroyed" });
   });
