@@ -1,5 +1,7 @@
 /** The bodies of the HTTP API, which the NATS interface shares. Browsers load this file: types only. */
 
+import type { NodeResources } from "./resources.ts";
+
 export type TaskStatus = "queued" | "running" | "waiting" | "completed" | "failed" | "cancelled";
 
 /** What a task does when its session has unfinished ones: wait behind them, be refused, or cancel them. */
@@ -90,6 +92,19 @@ export interface AgentBody {
   deployed_at: string;
 }
 
+/** One of an agent's latest deploys. */
+export interface VersionBody {
+  version: string;
+  state_version: number;
+  deployed_at: string;
+  current: boolean;
+}
+
+export interface RollbackBody extends AgentBody {
+  /** One sentence for each thing that may go wrong on this version. */
+  warnings: string[];
+}
+
 interface FileNames {
   /** As text: a byte that is not UTF-8 shows as U+FFFD. */
   name: string;
@@ -132,6 +147,8 @@ export interface ServiceSummary {
   rss_bytes: number;
   /** Counts that are particular to the service, such as `awake_sessions` or `partitions`. */
   counts: Record<string, number>;
+  /** Of a node. */
+  resources?: NodeResources;
 }
 
 export interface FleetBody {

@@ -9,6 +9,7 @@ const HTTP_STATUS = {
   session_busy: 409,
   session_faulty: 409,
   already_exists: 409,
+  no_worker: 409,
   task_deleted: 410,
   limit_exceeded: 413,
   idempotency_conflict: 422,
@@ -38,6 +39,9 @@ export class DormouseError extends Error {
     this.code = code;
   }
 }
+
+export const unknownAgent = (name: string): DormouseError =>
+  new DormouseError("unknown_agent", `no agent named "${name}" is deployed`);
 
 export const httpStatusOf = (code: ErrorCode): number => HTTP_STATUS[code];
 

@@ -1,28 +1,21 @@
-import { hash } from "node:crypto";
-import type { FastifyInstance } from "fastify";
+import type { FastifyInstance, FastifyRequest } from "fastify";
 import { z } from "zod";
-import { retry, within } from "../../../libs/bus/retry.ts";
-import { putBlob } from "../../../libs/journal/blobs.ts";
-import { addressOf } from "../../../libs/protocol/address.ts";
-import type { AgentBody, Page } from "../../../libs/protocol/api.ts";
-import { firstRunOf } from "../../../libs/protocol/cron.ts";
-import type { NodeApi } from "../../../libs/protocol/fleet.ts";
-import type { AgentVersion, DeclaredCron } from "../../../libs/protocol/manifest.ts";
+import { agentsOf } from "../../../libs/journal/every-agent.ts";
+import { addressOf, agentPathOf } from "../../../libs/protocol/address.ts";
+import type { AgentBody, Page, RollbackBody, VersionBody } from "../../../libs/protocol/api.ts";
+import type { AgentVersion } from "../../../libs/protocol/manifest.ts";
+import { FIRST_STATE_VERSION } from "../../../libs/protocol/records.ts";
+import type { DeployHistory } from "../../../libs/protocol/registry.ts";
 import { parse } from "../../../libs/protocol/schema-issues.ts";
-import type { StoreApi } from "../../../libs/protocol/store.ts";
-import { subjects } from "../../../libs/protocol/subjects.ts";
+import { label } from "../../../libs/protocol/schemas.ts";
+import { digestOf, freshTaskKey } from "../../../libs/protocol/task-key.ts";
+import { checkBundle, declareCrons, registryOf } from "../deploys.ts";
 import type { Gateway } from "../gateway.ts";
 import { cursorAfter, pageQuery } from "../requests.ts";
-import { Tasks } from "../tasks.ts";
-
-const VERSION_LENGTH = 32;
-/** For one upload to S3, or for a sandbox to start and evaluate the bundle. */
-const SLOW_CALL_MS = 30_000;
-const PATIENCE_MS = 5000;
-/** With the largest manifests, this many fit one message. */
-const AGENTS_PER_CALL = 8;
+import { idempotencyKey } from "../tasks.ts";
 
 const bundleBody = z.strictObject({ code: z.string(), source_map: z.string().optional() });
+const rollbackBody = z.strictObject({ version: label.optional() }).prefault({});
 
 const bodyOf = ({ manifest, version, deployedAt }: AgentVersion): AgentBody => ({
   name: manifest.name,
@@ -32,44 +25,59 @@ const bodyOf = ({ manifest, version, deployedAt }: AgentVersion): AgentBody => (
   deployed_at: new Date(deployedAt).toISOString(),
 });
 
-/** Agents, and the secrets that they use. */
-export function agentRoutes(app: FastifyInstance, gateway: Gateway): void {
-  const { config, store, calls } = gateway;
-  const tasks = new Tasks(gateway);
-  const slowStore = calls.to<StoreApi>(subjects.store, "state-store", SLOW_CALL_MS);
-  const anyNode = calls.to<NodeApi>(subjects.anyNode, "pool-manager", SLOW_CALL_MS);
+const stateVersionOf = ({ stateVersion = FIRST_STATE_VERSION }: { stateVersion?: number }): number => stateVersion;
 
-  /** A cron is a schedule of its session, which drops it by itself once the agent no longer declares it. */
-  function declare(tenant: string, agent: string, { name, session, input, ...cron }: DeclaredCron): Promise<unknown> {
-    return tasks.send({
-      address: addressOf({ tenant, agent, sessionId: session }, config.limits),
-      input: JSON.parse(input),
-      purpose: { kind: "schedule", name, at: firstRunOf(cron, Date.now()), cron },
-      idempotencyKey: undefined,
-      traceparent: undefined,
-    });
-  }
+function warningsOf({ manifest }: AgentVersion, { deploys }: DeployHistory): string[] {
+  const own = stateVersionOf(manifest);
+  const highest = Math.max(...deploys.map(stateVersionOf));
+  if (highest <= own) return [];
+  return [
+    `this version has stateVersion ${own}, and another had ${highest}: sessions that were migrated will refuse it (migration_failed) until they are rewound or that one is deployed again`,
+  ];
+}
+
+/** Agents and their versions. */
+export function agentRoutes(app: FastifyInstance, gateway: Gateway): void {
+  const { config, store } = gateway;
+  const registry = registryOf(gateway);
+
+  const agentPathIn = ({ tenant, params }: FastifyRequest): string =>
+    agentPathOf(addressOf({ tenant, agent: (params as { agent: string }).agent, sessionId: "-" }, config.limits));
 
   app.post("/v1/agents", { bodyLimit: config.limits.bundleBytes }, async ({ tenant, body }): Promise<AgentBody> => {
     const bundle = Buffer.from(JSON.stringify(parse(bundleBody, body, "body")));
-    const name = { tenant, version: hash("sha256", bundle, "hex").slice(0, VERSION_LENGTH), size: bundle.length };
-    const upload = await putBlob(store, tenant, bundle);
-    await retry(() => slowStore.storeBundle({ ...name, upload }), within(PATIENCE_MS));
-    const manifest = await retry(() => anyNode.inspect(name), within(PATIENCE_MS));
-    const agent = await store.register({ ...name, manifest });
-    await Promise.all(manifest.crons.map((cron) => declare(tenant, manifest.name, cron)));
+    const agent = await store.register(await checkBundle(gateway, tenant, bundle));
+    await declareCrons(gateway, agent);
     return bodyOf(agent);
   });
 
   app.get("/v1/agents", async ({ tenant, query }): Promise<Page<AgentBody>> => {
     const { limit, cursor } = parse(pageQuery, query, "query");
     const items: AgentBody[] = [];
-    for (let more = true; more && items.length <= limit; ) {
-      const agents = await store.listAgents({ tenant, after: items.at(-1)?.name ?? cursor, limit: AGENTS_PER_CALL });
-      items.push(...agents.map(bodyOf));
-      more = agents.length === AGENTS_PER_CALL;
+    for await (const agent of agentsOf(store, tenant, cursor)) {
+      if (items.length === limit) return { items, next_cursor: cursorAfter((items.at(-1) as AgentBody).name) };
+      items.push(bodyOf(agent));
     }
-    const last = items.length > limit ? items[limit - 1] : undefined;
-    return { items: items.slice(0, limit), next_cursor: last ? cursorAfter(last.name) : null };
+    return { items, next_cursor: null };
+  });
+
+  app.get("/v1/agents/:agent/versions", async (request): Promise<Page<VersionBody>> => {
+    const { deploys, current } = await registry.getHistory({ agentPath: agentPathIn(request) });
+    const items = deploys.map((deploy) => ({
+      version: deploy.version,
+      state_version: stateVersionOf(deploy),
+      deployed_at: new Date(deploy.at).toISOString(),
+      current: deploy.number === current,
+    }));
+    return { items, next_cursor: null };
+  });
+
+  app.post("/v1/agents/:agent/rollback", async (request): Promise<RollbackBody> => {
+    const { version } = parse(rollbackBody, request.body, "body");
+    const key = parse(idempotencyKey.default(freshTaskKey), request.headers["idempotency-key"], "Idempotency-Key");
+    const id = digestOf(JSON.stringify([key, version]));
+    const { agent, history } = await registry.rollBack({ agentPath: agentPathIn(request), version, id });
+    await declareCrons(gateway, agent);
+    return { ...bodyOf(agent), warnings: warningsOf(agent, history) };
   });
 }
