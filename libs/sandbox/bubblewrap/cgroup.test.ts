@@ -1,8 +1,8 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { Cgroup, ownCgroupPrefix } from "./cgroup.ts";
 import { ownCgroups } from "./cgroup-parents.ts";
@@ -18,10 +18,11 @@ test("freezes and thaws under version 2", async ({ skip }) => {
   await cgroup.create({}).catch(({ code }) => skip(`cannot make a cgroup (${code})`));
   onTestFinished(() => cgroup.remove());
   const echo = spawn("cat");
+  const echoed = text(echo.stdout);
   await cgroup.add(echo.pid);
   await cgroup.freeze();
   expect(read(join(parent.path, ownCgroupPrefix() + id, "cgroup.events"))).toContain("frozen 1");
   echo.stdin.end("again");
   await cgroup.thaw();
-  expect(String(await once(echo.stdout, "data"))).toBe("again");
+  expect(await echoed).toBe("again");
 });
