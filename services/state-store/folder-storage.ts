@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { mkdir, open, opendir, rename, rm, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { type ObjectStorage, PAGE_KEYS, type StoredObject } from "./object-storage.ts";
+import type { ObjectStorage, StoredObject } from "./object-storage.ts";
 
+const PAGE_KEYS = 1000;
 const DRAFT = /\.[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 /** A draft this old was left by a `put` that failed or was killed. */
 const STALE_DRAFT_MS = 3_600_000;

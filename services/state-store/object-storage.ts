@@ -1,9 +1,6 @@
 import type { Config } from "../../libs/platform/config.ts";
 import { DormouseError } from "../../libs/protocol/errors.ts";
 
-/** The most that S3 lists or deletes in one request. */
-export const PAGE_KEYS = 1000;
-
 export interface StoredObject {
   key: string;
   size: number;
@@ -17,7 +14,7 @@ export interface ObjectStorage {
   put(key: string, bytes: Buffer): Promise<void>;
   /** Fewer bytes if the object ends sooner. Null if there is no such object. */
   read(key: string, offset: number, length: number): Promise<Buffer | null>;
-  /** All beneath `prefix`, which ends in a slash, in pages of any order. A page may be removed before the next is read. */
+  /** All beneath `prefix`, which ends in a slash, up to 1,000 at a time, in any order. A page may be removed at once. */
   list(prefix: string): AsyncIterable<StoredObject[]>;
   /** A key that is not there is no error. After a rejection any of them may be gone. */
   remove(keys: string[]): Promise<void>;

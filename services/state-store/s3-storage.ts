@@ -3,13 +3,15 @@ import https from "node:https";
 import { Client } from "minio";
 import type { Config } from "../../libs/platform/config.ts";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
-import { type ObjectStorage, PAGE_KEYS, type StoredObject } from "./object-storage.ts";
+import type { ObjectStorage, StoredObject } from "./object-storage.ts";
 
 type Settings = Extract<Config["storage"], { kind: "s3" }>;
 
 /** A connection that owes bytes for this long counts as broken. */
 const SILENCE_MS = 10_000;
 const KEPT_CONNECTIONS = 64;
+/** The most that S3 lists or deletes in one request. */
+const PAGE_KEYS = 1000;
 
 /** The client has no time-out of its own, and leaves the answer to a 503 unread, which would tie up its connection. */
 function transportOver({ request }: typeof http | typeof https): Pick<typeof http, "request"> {
@@ -79,7 +81,7 @@ export async function s3Storage(settings: Settings): Promise<ObjectStorage> {
         name ? [{ key: name, size: Number(size), storedAt: Number(lastModified) }] : [],
       );
       if (objects.length > 0) yield objects;
-      token = page.isTruncated ? page.nextContinuationToken : "";
+      token = page.isTruncated ? String(page.nextContinuationToken) : "";
     } while (token);
   }
 

@@ -2,14 +2,17 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import pLimit from "p-limit";
 import { z } from "zod";
 import { type Point, pastAt } from "../../../libs/journal/history.ts";
-import { loadFold } from "../../../libs/journal/load.ts";
+import { loadFold, recordsOf } from "../../../libs/journal/load.ts";
 import { type Address, addressOf, partsOf } from "../../../libs/protocol/address.ts";
 import type { TaskBody } from "../../../libs/protocol/api.ts";
 import { encode } from "../../../libs/protocol/codec.ts";
 import { DormouseError, errorOf } from "../../../libs/protocol/errors.ts";
+import { expiredBefore } from "../../../libs/protocol/expiry.ts";
 import { parse } from "../../../libs/protocol/schema-issues.ts";
 import { label } from "../../../libs/protocol/schemas.ts";
+import type { SessionImage } from "../../../libs/protocol/store.ts";
 import { freshTaskKey, taskKeyFor } from "../../../libs/protocol/task-key.ts";
+import { type FileChange, type FileEntry, type FilePath, isArtifact } from "../../../libs/protocol/workspace.ts";
 import { ALREADY_EXISTS } from "../../../libs/session/inbox.ts";
 import { refusalOfUpload } from "../../../libs/transfer/upload.ts";
 import { PackWriter } from "../../../libs/workspace/packs.ts";
@@ -37,6 +40,9 @@ const forkBody = named
   .prefault({});
 
 type Named = z.infer<typeof named>;
+
+const isArtifactFile = (change: FileChange): change is [FilePath, Extract<FileEntry, { kind: "file" }>] =>
+  isArtifact(change[0]) && change[1]?.kind === "file";
 
 /** Forks and rewinds. Each is a task of the session that it changes, which puts state and files in place between turns. */
 export function historyRoutes(app: FastifyInstance, gateway: Gateway): void {
@@ -66,14 +72,32 @@ export function historyRoutes(app: FastifyInstance, gateway: Gateway): void {
     throw new DormouseError("session_busy", `the session's tasks have not ended yet: ask again, or name ${ONE_OF}`);
   }
 
+  /** The artifacts made before this time have expired, and their bytes may be gone. */
+  async function expiryHorizon(address: Address, { origin, head }: SessionImage): Promise<number> {
+    let horizon = 0;
+    for await (const page of recordsOf(store, address, origin, head))
+      for (const [, record] of page) horizon = Math.max(horizon, expiredBefore(record));
+    return horizon;
+  }
+
   /** Puts the source's past among the target's packs. */
   async function wrap(source: Address, point: Point, target: Address) {
     const { image } = await orNotFound(gateway, source, await store.open({ address: source }));
     const { position, memento, tree } = await pastAt(store, source, image, point);
     const origin = target === source ? image.origin : await packs.originOf({ address: target });
     const writer = new PackWriter({ store: packs, address: target, origin });
-    const changes = [...tree.walk()];
-    if (target !== source) await repack({ store: packs, address: source, origin: image.origin }, writer, changes);
+    const all: FileChange[] = [...tree.walk()];
+    // The present has no expired artifacts, so a fork of it need not read the journal.
+    const horizon = point !== "latest" && all.some(isArtifactFile) ? await expiryHorizon(source, image) : 0;
+    const changes = all.filter((change) => !isArtifactFile(change) || change[1].mtime >= horizon);
+    if (target !== source) {
+      // Each artifact gets packs of its own, so that its bytes can go when it expires.
+      const artifacts = changes.filter(isArtifactFile).map((change) => [change]);
+      for (const group of [changes.filter((change) => !isArtifactFile(change)), ...artifacts]) {
+        await repack({ store: packs, address: source, origin: image.origin }, writer, group);
+        await writer.finish();
+      }
+    }
     const pieces = await writer.addFile([encode(memento)]);
     const restore = { memento: pieces, position, from: target === source ? undefined : partsOf(source).sessionId };
     return { files: await wrapParcel(writer, origin, changes), restore };

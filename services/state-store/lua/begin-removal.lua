@@ -1,0 +1,19 @@
+-- ARGV: address, for how long, packs. Bars those from being put that are not in their grace or barred already, and gives them.
+local address, now = ARGV[1], nowMs()
+-- A grant that is not delivered yet is read from these packs.
+local cursor = '0'
+repeat
+  local page = redis.call('ZSCAN', outboxKey, cursor, 'MATCH', address .. ' *', 'COUNT', 1000)
+  if #page[2] > 0 then return {} end
+  cursor = page[1]
+until cursor == '0'
+
+-- Sorted set: packs by the time until which a request to remove them may still take effect.
+local key, barred = prefix .. 'removals:' .. address, {}
+redis.call('ZREMRANGEBYSCORE', key, '-inf', now)
+for i = 3, #ARGV do
+  local safeUntil = tonumber(redis.call('ZSCORE', prefix .. 'uploads:' .. address, ARGV[i])) or 0
+  if safeUntil < now and redis.call('ZADD', key, 'NX', now + ARGV[2], ARGV[i]) == 1 then barred[#barred + 1] = ARGV[i] end
+end
+if #barred > 0 then redis.call('PEXPIRE', key, ARGV[2]) end
+return barred
