@@ -46,6 +46,8 @@ function statOf(pid: number): Stat | undefined {
     number,
   ];
   if (fields[0] === "Z" && threads <= 1) return undefined;
+  // One that is being reaped has group 0 or -1, and a signal to that group would hit the supervisor or the init.
+  if (group <= 0 && pid !== process.pid) return undefined;
   return { pid, parent, group, session, threads, startTime: fields[19] ?? "" };
 }
 
@@ -88,13 +90,13 @@ export class Census {
     const found = new Map<number, Process>();
     const place = (stat: Stat): Process => {
       stats.delete(stat.pid);
-      const process = {
+      const placed = {
         ...stat,
         origin: this.#originOf(stat, () => found.get(stat.parent) ?? placeByPid(stat.parent)),
       };
-      found.set(stat.pid, process);
-      this.#sessions.set(stat.session, process.origin);
-      return process;
+      found.set(stat.pid, placed);
+      this.#sessions.set(stat.session, placed.origin);
+      return placed;
     };
     const placeByPid = (pid: number): Process | undefined => {
       const stat = stats.get(pid);

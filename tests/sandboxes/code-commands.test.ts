@@ -13,7 +13,7 @@ const escapees = (base) => `
   (env -i setsid sh -c 'trap "" TERM; exec sleep ${base}5' </dev/null >/dev/null 2>&1 &)`;
 const five = (base) => [1, 2, 3, 4, 5].map((last) => base * 10 + last);
 
-onEachDriver(({ name: driver, open, shared }) => {
+onEachDriver(({ open, shared }) => {
   test("a command gives its output and exit code, and 128+n for a signal", async () => {
     const bench = await shared();
     expect(await bench.run("echo out; echo err >&2; exit 3")).toEqual({
@@ -180,10 +180,11 @@ onEachDriver(({ name: driver, open, shared }) => {
     }
   });
 
-  // bubblewrap's /proc is read-only.
-  test.skipIf(driver === "bubblewrap")("the OOM killer prefers a command to the supervisor", async () => {
+  test("the OOM killer prefers a command to the supervisor", async () => {
     const bench = await shared();
-    const [command, supervisor] = (await bench.sh("cat /proc/{$$,$PPID}/oom_score_adj")).split("\n").map(Number);
+    // The supervisor has the command's score while it starts it, and sends stdin only after.
+    const scores = await bench.sh("cat - /proc/{$$,$PPID}/oom_score_adj", { stdin: Buffer.from(" ") });
+    const [command, supervisor] = scores.split("\n").map(Number);
     expect([command, supervisor < command]).toEqual([1000, true]);
   });
 
