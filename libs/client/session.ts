@@ -1,12 +1,11 @@
 import type { BusyPolicy, SessionBody, SessionEvent, SessionSummary, TaskBody } from "../protocol/api.ts";
-import { hasEnded } from "../protocol/task-status.ts";
-import type { InputOf, OutputOf, StateOf } from "../sdk/agent.ts";
+import type { StateOf } from "../sdk/agent.ts";
 import { type ChangeOptions, changeBetweenTurns } from "./change.ts";
-import { RequestError, TaskFailedError } from "./errors.ts";
 import { type EventOptions, followEvents } from "./events.ts";
 import { Files } from "./files.ts";
 import { assertHeaderText, newIdempotencyKey } from "./idempotency-key.ts";
-import { segment, taskPath } from "./paths.ts";
+import { segment } from "./paths.ts";
+import { Sender } from "./sender.ts";
 import { type CallOptions, type Transport, WAIT_MS } from "./transport.ts";
 
 export interface SignalOptions extends CallOptions {
@@ -27,32 +26,16 @@ export interface Point {
 }
 
 /** One session of one agent. Making it sends nothing: a session begins with its first task. */
-export class Session<Agent = unknown> {
+export class Session<Agent = unknown> extends Sender<Agent> {
   readonly files: Files;
   readonly #transport: Transport;
   readonly #path: string;
 
   constructor(transport: Transport, path: string) {
+    super(transport, `${path}/tasks`);
     this.#transport = transport;
     this.#path = path;
     this.files = new Files(transport, `${path}/files`);
-  }
-
-  /** Resolves once the task is accepted, and so will run whatever fails. */
-  send(input: InputOf<Agent>, options: SendOptions = {}): Promise<TaskBody<OutputOf<Agent>>> {
-    return this.#submit(input, options, 0);
-  }
-
-  /** Sends a task and waits for its end, however long that takes. Gives the task, however it ended. */
-  sendAndWait(input: InputOf<Agent>, options: SendOptions = {}): Promise<TaskBody<OutputOf<Agent>>> {
-    return this.#submit(input, options, WAIT_MS);
-  }
-
-  /** Sends a task and waits for its output, however long that takes. Throws `TaskFailedError` if it fails or is cancelled. */
-  async run(input: InputOf<Agent>, options?: SendOptions): Promise<OutputOf<Agent>> {
-    const task = await this.sendAndWait(input, options);
-    if (task.status !== "completed") throw new TaskFailedError(task);
-    return task.output as OutputOf<Agent>;
   }
 
   /** Resolves once the signal is kept, whether or not a turn is waiting for it yet. */
@@ -109,27 +92,5 @@ export class Session<Agent = unknown> {
   ): Promise<TaskBody> {
     const body = JSON.stringify({ task_id: task, before_task_id: beforeTask, checkpoint, session_id: id });
     return changeBetweenTurns(this.#transport, `${this.#path}/${route}`, { method: "POST", body }, options);
-  }
-
-  async #submit(input: unknown, options: SendOptions, waitMs: number): Promise<TaskBody<OutputOf<Agent>>> {
-    type Task = TaskBody<OutputOf<Agent>>;
-    const { idempotencyKey = newIdempotencyKey(), signal } = options;
-    assertHeaderText("an idempotency key", idempotencyKey);
-    const call = {
-      method: "POST",
-      body: JSON.stringify({ input, busy: options.busy }),
-      idempotencyKey,
-      waitMs,
-      signal,
-    } as const;
-    try {
-      let task = await this.#transport.request<Task>(`${this.#path}/tasks`, call);
-      while (waitMs > 0 && !hasEnded(task))
-        task = await this.#transport.request<Task>(taskPath(task.task_id), { waitMs, signal });
-      return task;
-    } catch (error) {
-      if (error instanceof RequestError) error.idempotencyKey = idempotencyKey;
-      throw error;
-    }
   }
 }

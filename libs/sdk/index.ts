@@ -24,7 +24,16 @@ export type {
   ToolSchema,
 } from "./chat.ts";
 export { defineTool } from "./chat.ts";
-export type { CallOptions, Context, CronOptions, Log, ReceivedTask, Signal, WaitOptions } from "./context.ts";
+export type {
+  CallOptions,
+  CallTarget,
+  Context,
+  CronOptions,
+  Log,
+  ReceivedTask,
+  Signal,
+  WaitOptions,
+} from "./context.ts";
 export { OutcomeUnknownError } from "./outcome-unknown.ts";
 export type { CodeSandboxLimits, CodeSandboxOptions, GitAccess, SandboxOptions, Size } from "./sandbox-options.ts";
 export type { SandboxToolOptions } from "./sandbox-tools.ts";

@@ -1,8 +1,10 @@
 import type { TaskError } from "../protocol/api.ts";
 import type { Refusal } from "../protocol/errors.ts";
+import { isExpiry } from "../protocol/expiry.ts";
 import type { Task, Verdict } from "../protocol/fleet.ts";
 import { overLimit } from "../protocol/limits.ts";
 import type { Purpose } from "../protocol/records.ts";
+import { WORKER_GONE } from "../protocol/routing.ts";
 import type { FoundTask } from "../protocol/store.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
 import { CYCLE_ERROR, identityOf, type LiveTask, statusOf } from "./tasks.ts";
@@ -40,9 +42,12 @@ export const isKeyed = ({ purpose = PLAIN_TASK }: Task): boolean =>
   purpose.kind === "task" || purpose.kind === "upload" || purpose.kind === "signal" || purpose.kind === "cancel";
 
 /** Whether the message is of any use to a session that does not exist. */
-export const makesSession = ({ purpose }: Task): boolean => purpose?.kind !== "answer" && purpose?.kind !== "probe";
+export const makesSession = ({ purpose, key }: Task): boolean =>
+  purpose?.kind !== "answer" && purpose?.kind !== "probe" && !isExpiry(key);
 
 export interface InboxOptions extends TurnOptions {
+  /** Above 0 once a session with this id has been deleted. */
+  origin: number;
   cancel(key: TaskKey, error: TaskError): void;
 }
 
@@ -92,8 +97,10 @@ export class Inbox {
       waits.match(name);
       return signal;
     }
-    const { busy, caller, files } = purpose as Extract<Purpose, { kind: "task" }>;
+    const { busy, caller, files, forWorker } = purpose as Extract<Purpose, { kind: "task" }>;
     const restore = purpose.kind === "upload" ? purpose.restore : undefined;
+    // Anybody may have taken over a deleted worker's id.
+    if (forWorker && this.#parts.origin > 0) return WORKER_GONE;
     if (restore?.from !== undefined && gate.fold.exists) return ALREADY_EXISTS;
     const refusal =
       busy === "reject" && inbox.size > 0 ? BUSY : this.#refusal(busy === "interrupt" ? 0 : inbox.size, full);

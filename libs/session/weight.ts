@@ -51,7 +51,11 @@ function variableWeightOf(record: JournalRecord): number {
     case "asked":
       return text(record.scope) + text(record.hash) + text(JSON.stringify(record.ask));
     case "posted":
-      return record.to.length + (record.site?.peer.length ?? 0) + text(JSON.stringify(record.purpose));
+      return (
+        (typeof record.to === "string" ? record.to.length : text(JSON.stringify(record.to))) +
+        (record.site?.peer.length ?? 0) +
+        text(JSON.stringify(record.purpose))
+      );
     case "requested":
       return text(record.scope) + text(record.method) + text(record.url) + text(record.hash);
     case "responded":
