@@ -29,9 +29,11 @@ async function changeOneFile(system: DormouseComputers, redis: Redis, scale: Sca
   const changeMany = async ({ count, ms }: typeof MEASURED) => {
     const times: number[] = [];
     await runLoad({ count: scale.of(count), ms: scale.of(ms) }, async () => {
-      const [path, content] = [paths[(written.size * STRIDE) % paths.length], randomText(FILE_BYTES)];
-      times.push(checked(await system.later(session, `printf ${content} > ${path}`), ""));
-      written.set(path, content);
+      const change = written.size + 1;
+      const path = paths[(change * STRIDE) % paths.length];
+      // The command is journaled, so it does not spell the content out.
+      times.push(checked(await system.later(session, `printf %0${FILE_BYTES}d ${change} > ${path}`), ""));
+      written.set(path, String(change).padStart(FILE_BYTES, "0"));
     });
     return times;
   };
