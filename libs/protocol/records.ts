@@ -50,8 +50,11 @@ export const FIRST_STATE_VERSION = 1;
 
 /** What a message to a session is for. For `cancel`, `answer` and `probe`, its key is that of the task it is about. */
 export type Purpose =
-  /** In a `posted` record, `files` lie among the sender's packs: the courier copies them. */
-  | { kind: "task"; busy?: BusyPolicy; caller?: CallSite; files?: Parcel }
+  /**
+   * In a `posted` record, `files` lie among the sender's packs: the courier copies them.
+   * `forWorker`: routing made the session, so one that has been deleted since, whoever has its id now, refuses the task.
+   */
+  | { kind: "task"; busy?: BusyPolicy; caller?: CallSite; files?: Parcel; forWorker?: true }
   /** A task that needs no turn: it ends once its files are in the workspace. */
   | { kind: "upload"; files: Parcel; restore?: Restore }
   | { kind: "signal"; name: string; sender: string }
@@ -137,13 +140,15 @@ export interface Requested<Data = Uint8Array> {
   data?: Data;
 }
 
+export type Callee = { agent: string } | { skill: string };
+
 /** An effect that the session itself answers. `until` is a time. */
 export type Ask =
   | { kind: "sleep"; until: number }
   | { kind: "signal"; name: string; until?: number }
   | { kind: "receive"; until?: number }
   /** A call is answered with the task's output, and a send with its ids once it is accepted. */
-  | { kind: "call" | "send"; agent: string; session?: string; busy?: BusyPolicy; files?: Parcel }
+  | ({ kind: "call" | "send"; session?: string; busy?: BusyPolicy; files?: Parcel } & Callee)
   /** Answered once it is durable itself: the intent of a step that reaches the world without the journal. */
   | { kind: "sync" };
 
@@ -155,10 +160,18 @@ export interface Asked {
   ask: Ask;
 }
 
+/** Stands for the session that routing chooses for a message's key. */
+export interface SkillTarget {
+  skill: string;
+  session?: string;
+  /** The agents that may be chosen. With none, a task that has not been routed yet never is. */
+  agents: readonly string[];
+}
+
 /** A message to another session. It stays in the outbox until that one's receipt. */
 export interface Posted<Data = Uint8Array> {
   type: "posted";
-  to: Address;
+  to: Address | SkillTarget;
   key: TaskKey;
   trace: string;
   purpose: Purpose;
