@@ -55,12 +55,12 @@ export const namesIn = (folder: FilePath): string[] => unlessGone(() => readdirS
 
 const setMode = (path: FilePath, mode: number): void => unlessGone(() => chmodSync(onDisk(path), mode));
 
-/** Opens a regular file to read, whatever its mode. */
+/** Opens a regular file to read, whatever its mode, and leaves its access time to show what programs have read. */
 export function openFile(path: FilePath, seen = statsOf(path)): { fd: number; stats: Stats } | undefined {
   if (!seen?.isFile()) return undefined;
   const isLocked = (seen.mode & 0o400) === 0;
   if (isLocked) setMode(path, modeOf(seen) | 0o400);
-  const fd = unlessGone(() => openSync(onDisk(path), constants.O_RDONLY | PLAINLY));
+  const fd = unlessGone(() => openSync(onDisk(path), constants.O_RDONLY | constants.O_NOATIME | PLAINLY));
   if (isLocked) setMode(path, modeOf(seen));
   if (fd === undefined) return undefined;
   const stats = fstatSync(fd);

@@ -13,6 +13,7 @@ import type { FileChange, FilePath } from "../protocol/workspace.ts";
 import { FileTree } from "../session/file-tree.ts";
 import type { Commands } from "./commands.ts";
 import { modeOf, mtimeOf, openFile, READABLE, readInto, Visit } from "./disk.ts";
+import { openForWriting } from "./open-files.ts";
 import { Restore } from "./restore.ts";
 import { Scan } from "./scan.ts";
 
@@ -36,25 +37,33 @@ export class Files {
   readonly #restore = new Restore();
   #pages: FileChange[][] = [];
   #busy = false;
+  #unsure = false;
+  #backgroundFiles = new Set<string>();
   #pinned: { path: FilePath; fd: number } | undefined;
 
   constructor(commands: Commands) {
     this.#commands = commands;
   }
 
-  async scan({ maxFiles, holdBack }: Calls["scan"][0]): Promise<ScanPage> {
+  async scan({ maxFiles, holdBack, thorough }: Calls["scan"][0]): Promise<ScanPage> {
     this.#unpin();
     const writers = () => (holdBack ? this.#commands.divide().ofCommands : []);
     // Asked first: a process that ends during the scan may have written behind it.
-    this.#busy = this.#commands.divide().others.length > 0;
-    const changes = await new Scan(this.#mirror, { ...this.settings, maxFiles, writers }).changes();
+    const { others } = this.#commands.divide();
+    this.#busy = others.length > 0;
+    const open = openForWriting(others);
+    const backgroundFiles = new Set([...this.#backgroundFiles, ...open]);
+    const scan = new Scan(this.#mirror, { ...this.settings, maxFiles, writers, backgroundFiles, thorough });
+    const changes = await scan.changes();
+    this.#unsure = scan.unsure;
+    this.#backgroundFiles = scan.unsure ? backgroundFiles : open;
     this.#mirror.apply(changes);
     this.#pages = pagesOf(changes);
     return this.nextPage();
   }
 
   nextPage(): ScanPage {
-    return { changes: this.#pages.shift() ?? [], more: this.#pages.length > 0, busy: this.#busy };
+    return { changes: this.#pages.shift() ?? [], more: this.#pages.length > 0, busy: this.#busy, unsure: this.#unsure };
   }
 
   fingerprint(): string {

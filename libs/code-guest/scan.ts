@@ -19,6 +19,7 @@ import {
 import { type FileTree, isSameEntry } from "../session/file-tree.ts";
 import type { Process } from "./census.ts";
 import { modeOf, mtimeOf, namesIn, onDisk, openFile, READABLE, readInto, statsOf, unlessGone, Visit } from "./disk.ts";
+import { areAffordable, mayHaveBeenMapped } from "./mapped.ts";
 import { inodeOf, openForWriting } from "./open-files.ts";
 import { isSameSignature, isUnchanged, sign, untilTrusted, WORTH_WAITING_BYTES } from "./signatures.ts";
 
@@ -31,15 +32,22 @@ interface ScanOptions extends Pick<Settings, "exclude" | "diskBytes"> {
   maxFiles: number;
   /** The processes whose unfinished files wait for a later scan. */
   writers(): Process[];
+  /** The inodes that background processes have had open for writing since the last scan. */
+  backgroundFiles: Set<string>;
+  /** Hash every file that may have been written through a mapping, however many there are. */
+  thorough: boolean;
 }
 
 /** One pass over the workspace. All is counted before any file is read, and the mirror is left as it is. */
 export class Scan {
+  /** It has passed over files that only a thorough scan would find changed. */
+  unsure = false;
   readonly #mirror: FileTree;
   readonly #options: ScanOptions;
   readonly #visit = new Visit(READABLE);
   readonly #changes: FileChange[] = [];
   readonly #toRead: [FilePath, Stats][] = [];
+  readonly #doubtful: [FilePath, Stats][] = [];
   #excluded: Ignore | undefined;
   #count = 0;
   #bytes = 0;
@@ -67,6 +75,8 @@ export class Scan {
         }
         if (kept.length < known.size) this.#removeOthers(folder, new Set(kept));
       }
+      this.unsure = !this.#options.thorough && !areAffordable(this.#doubtful.map(([, stats]) => stats));
+      if (!this.unsure) for (const file of this.#doubtful) this.#toRead.push(file);
       await this.#readFiles();
     } finally {
       this.#visit.leave();
@@ -84,6 +94,7 @@ export class Scan {
     if (stats.isFile()) {
       this.#addBytes(stats.size);
       if (!old || !isUnchanged(old, stats)) this.#toRead.push([path, stats]);
+      else if (mayHaveBeenMapped(stats, this.#options.backgroundFiles)) this.#doubtful.push([path, stats]);
     } else if (stats.isDirectory()) this.#note(path, old, { kind: "folder", mode: modeOf(stats) });
     else {
       const target = stats.isSymbolicLink() && unlessGone(() => readlinkSync(onDisk(path), "latin1"));

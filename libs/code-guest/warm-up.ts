@@ -33,7 +33,7 @@ export async function warmUp(census: Census): Promise<void> {
   await call("write", { parts: [[PATH, 0, DATA]] });
   await call("seal", {});
   await call("run", { launch: { command: "echo" }, stdout: 1, stderr: 2 });
-  await call("scan", { maxFiles: Number.POSITIVE_INFINITY, holdBack: true });
+  await call("scan", { maxFiles: Number.POSITIVE_INFINITY, holdBack: true, thorough: false });
   await call("read", { ranges: [[PATH, 0, DATA.length]] });
   await call("place", { changes: [[PATH, null]] });
   await call("seal", {});

@@ -41,6 +41,7 @@ export interface ScanPage {
   changes: FileChange[];
   more: boolean;
   busy: boolean;
+  unsure: boolean;
 }
 
 type Nothing = Record<never, never>;
@@ -58,7 +59,7 @@ export interface Calls {
   stop: [{ name: string }, null];
 
   /** Moves the supervisor's copy of the mirror to what is inside, or fails and leaves it. */
-  scan: [{ maxFiles: number; holdBack: boolean }, ScanPage];
+  scan: [{ maxFiles: number; holdBack: boolean; thorough: boolean }, ScanPage];
   nextPage: [Nothing, ScanPage];
   fingerprint: [Nothing, string];
   /** Up to `PACK_BYTES` in all. A file that has shrunk or gone gives fewer bytes than were asked for. */

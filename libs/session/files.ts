@@ -13,8 +13,9 @@ const UNRESOLVED =
 
 /** What a session decides about its workspace: when files go in, when it may sleep, and when a connection may leave. */
 export class Files {
-  /** Background processes are running, and may have changed files. */
+  /** Background processes are running. */
   busy = false;
+  #unsaved = false;
   readonly #gate: Gate;
   readonly #tasks: Tasks;
   readonly #limits: Limits;
@@ -42,11 +43,11 @@ export class Files {
     return false;
   }
 
-  /** Gives whether the session can be let go. If not, what its background processes wrote is being stored. */
+  /** Gives whether the session can be let go. If not, what its sandbox has changed is being stored. */
   maySleep(): boolean {
     const { turn } = this.#gate.fold;
     // A turn that is handed on may have been in the middle of a command.
-    if (!this.busy || this.#saving === "done" || (turn && !turn.suspended)) return true;
+    if (!this.#unsaved || this.#saving === "done" || (turn && !turn.suspended)) return true;
     if (this.#saving === "no") this.#emit({ type: "save-files" });
     this.#saving = "asked";
     return false;
@@ -63,6 +64,7 @@ export class Files {
         break;
       case "busy":
         this.busy = event.busy;
+        this.#unsaved = event.unsaved;
         break;
       case "saved":
         if (this.#saving === "asked") this.#saving = "done";

@@ -45,8 +45,8 @@ export type FilesEvent = { type: "files" } & (
   | { what: "record"; record: Filed | Restartable }
   /** Answers `unpack`, with the `data` of a `filed` or `restored` record, or with why there is none. */
   | { what: "unpacked"; key: TaskKey; data?: Uint8Array; error?: TaskError }
-  /** Whether the code sandbox has background processes. */
-  | { what: "busy"; busy: boolean }
+  /** Whether the code sandbox has background processes, and whether it may have changes that are in no record. */
+  | { what: "busy"; busy: boolean; unsaved: boolean }
   /** Answers `save-files`. */
   | { what: "saved" }
   /** Answered by `connect`. */

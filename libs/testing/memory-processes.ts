@@ -89,6 +89,6 @@ export class MemoryProcesses {
 
   #reportBusy(): void {
     const busy = [...this.#processes.values()].some(({ exitCode }) => exitCode === undefined);
-    this.#session.handle({ type: "files", what: "busy", busy });
+    this.#session.handle({ type: "files", what: "busy", busy, unsaved: busy });
   }
 }

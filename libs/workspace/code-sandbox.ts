@@ -120,8 +120,8 @@ export class CodeSandbox {
   }
 
   /** Gives what has changed inside, once its bytes are durable. The caller applies the changes to `tree`. */
-  collect(tree: FileTree, packs: Packs, maxFiles: number): Promise<Collected> {
-    return this.#mirror.collect(tree, packs, maxFiles);
+  collect(tree: FileTree, packs: Packs, maxFiles: number, thorough = false): Promise<Collected> {
+    return this.#mirror.collect(tree, packs, maxFiles, thorough);
   }
 
   /** Notes what has changed inside, so that `restore` undoes it. If that fails, the sandbox is destroyed. */

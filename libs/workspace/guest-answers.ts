@@ -40,7 +40,12 @@ const entry = z.discriminatedUnion("kind", [
 const path = z.string().refine((text) => isFilePath(text) && !isArtifact(text));
 
 const scanPage = z
-  .strictObject({ changes: listOf(z.tuple([path, entry.nullable()])), more: z.boolean(), busy: z.boolean() })
+  .strictObject({
+    changes: listOf(z.tuple([path, entry.nullable()])),
+    more: z.boolean(),
+    busy: z.boolean(),
+    unsure: z.boolean(),
+  })
   .refine(({ changes, more }) => !more || changes.length > 0);
 
 export const ANSWERS: { [Name in CallName]: z.ZodType<Calls[Name][1]> } = {

@@ -1,4 +1,4 @@
-import { fingerprintOf, MAX_SCAN_BYTES, overDisk, pagesOf, weightOf } from "../protocol/code-guest.ts";
+import { type Calls, fingerprintOf, MAX_SCAN_BYTES, overDisk, pagesOf, weightOf } from "../protocol/code-guest.ts";
 import { splitPath } from "../protocol/file-path.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
 import { type FileChange, type FileEntry, sizeOf } from "../protocol/workspace.ts";
@@ -18,6 +18,8 @@ export interface Collected {
   changes: FileChange[];
   /** Some process besides the supervisor and the running commands is alive. */
   busy: boolean;
+  /** Only a thorough collect would show whether some files were written through a mapping. */
+  unsure: boolean;
 }
 
 /** What the node knows to be in a sandbox's workspace. The supervisor keeps a copy. Use it from one task at a time. */
@@ -51,12 +53,12 @@ export class Mirror {
     await this.#orDestroy(download(this.#link, this.#patience(), packs, changes));
   }
 
-  async collect(tree: FileTree, packs: Packs, maxFiles: number): Promise<Collected> {
+  async collect(tree: FileTree, packs: Packs, maxFiles: number, thorough: boolean): Promise<Collected> {
     const patience = this.#patience();
     const endedBefore = this.#commands.started - this.#commands.running;
     const wasAhead = this.#isAhead;
     this.#mostFiles = Math.max(this.#mostFiles, maxFiles);
-    const scanned = await this.#scan(patience, maxFiles, true);
+    const scanned = await this.#scan(patience, { maxFiles, holdBack: true, thorough });
     if (!this.#isAhead) return scanned;
 
     const found = wasAhead ? tree.changesTo(this.#inside) : scanned.changes;
@@ -89,12 +91,14 @@ export class Mirror {
     const changes = [...taken, ...amended].filter(([path, entry]) => !isSameEntry(tree.get(path) ?? null, entry));
     this.#equals = wasAhead || this.#equals?.matches(tree) ? new TreeMark(tree, changes) : undefined;
     this.#index.expect(tree, changes);
-    return { changes, busy: scanned.busy };
+    return { ...scanned, changes };
   }
 
   async rescan(): Promise<{ changed: boolean; busy: boolean }> {
     const patience = this.#patience();
-    const { busy } = await this.#orDestroy(this.#scan(patience, this.#mostFiles, false));
+    const { busy } = await this.#orDestroy(
+      this.#scan(patience, { maxFiles: this.#mostFiles, holdBack: false, thorough: false }),
+    );
     const fingerprint = await this.#orDestroy(this.#link.call("fingerprint", {}, patience));
     if (fingerprint !== fingerprintOf(this.#inside.walk()))
       throw this.#link.condemn("has other files than it has told of");
@@ -102,13 +106,14 @@ export class Mirror {
   }
 
   /** A scan that fails at its first call has changed nothing. */
-  async #scan(patience: Patience, maxFiles: number, holdBack: boolean): Promise<Collected> {
+  async #scan(patience: Patience, request: Calls["scan"][0]): Promise<Collected> {
+    const { maxFiles } = request;
     const inside = this.#inside;
     const changes: FileChange[] = [];
     const paths = new Set<string>();
     const mostChanges = inside.count + maxFiles;
     let weight = 0;
-    let page = await this.#link.call("scan", { maxFiles, holdBack }, patience);
+    let page = await this.#link.call("scan", request, patience);
     for (;;) {
       for (const change of page.changes) {
         const [path] = change;
@@ -129,7 +134,7 @@ export class Mirror {
     // Else an entry could be stored, and read, under a path that a later change has removed.
     if (changes.some(([path, entry]) => entry && inside.get(path) !== entry))
       throw this.#link.condemn("told of files that cannot be");
-    return { changes, busy: page.busy };
+    return { changes, busy: page.busy, unsure: page.unsure };
   }
 
   /** For what leaves the mirror wrong if it fails. */

@@ -17,7 +17,7 @@ afterAll(() => rm(folder, { recursive: true }));
 const FOLDER = { kind: "folder", mode: 0o755 };
 const HASH = digestOf("claimed");
 const file = (...sizes) => ({ kind: "file", mode: 0, mtime: 0, pieces: sizes.map((size) => [HASH, size, "", 0]) });
-const scanOf = (...changes) => `scan: () => (${JSON.stringify({ changes, more: false, busy: false })})`;
+const scanOf = (...changes) => `scan: () => (${JSON.stringify({ changes, more: false, busy: false, unsure: false })})`;
 const times = (count, statement) => `for (let n = 1; n <= ${count}; n++) ${statement}`;
 
 const collect = (bench) => bench.collect(100);
@@ -51,7 +51,7 @@ const LIES = [
   [
     "a scan without end",
     `n: 0, scan() { return this.nextPage() },
-     nextPage() { return { changes: Array.from({ length: 1000 }, () => ["x".repeat(240) + this.n++, null]), more: true, busy: false } }`,
+     nextPage() { return { changes: Array.from({ length: 1000 }, () => ["x".repeat(240) + this.n++, null]), more: true, busy: false, unsure: false } }`,
     collect,
   ],
   ["more bytes than were asked for", `${scanOf(["a", file(1)])}, read: () => [Buffer.alloc(2)]`, collect],

@@ -78,6 +78,22 @@ describe.each(DRIVERS)("a fleet whose code sandboxes are %s", (driver) => {
     expect((await session.api.get()).state).toEqual({ commands: 2 });
   });
 
+  test.for([4096, 12_000_000])("a write through a mapping of %i bytes is stored", async (size) => {
+    const session = world.session();
+    await session.shell(`head -c ${size} /dev/zero > counter; sleep 0.1`);
+    const add = `python3 -c 'import mmap; f = open("counter", "r+b"); m = mmap.mmap(f.fileno(), 0); m[0] += 1'`;
+    const read = await session.turn(async (ctx, line) => {
+      await ctx.exec(line);
+      const [first] = await ctx.files.readBytes("counter", { length: 1 });
+      await ctx.exec(line);
+      ctx.hibernate();
+      return first;
+    }, add);
+    await session.api.hibernate();
+    const [stored] = new Uint8Array(await (await session.api.files.read("counter")).arrayBuffer());
+    expect([read, stored]).toEqual([1, 2]);
+  });
+
   test("curl, pip, npm and git work through the proxy, and git's secret stays outside", async () => {
     const session = world.session();
     await session.api.files.write("ca.pem", hosts.ca);

@@ -76,10 +76,15 @@ export class Commands {
     }
   }
 
-  /** Stores what background processes have written, unless that would take in part of a command's work. Call in order. */
+  /** Stores what background processes have written and what the last scan passed over, unless that would take in part of a command's work. Call in order. */
   async checkpoint(): Promise<void> {
     const sandbox = this.#computer.held;
-    if (sandbox && this.#computer.busy && this.running === 0) this.#ledger.file(await this.#collect(sandbox), 0);
+    if (!sandbox || !this.#computer.mayHaveUnsaved || this.running > 0) return;
+    try {
+      this.#ledger.file(await this.#collect(sandbox, true), 0);
+    } finally {
+      this.#computer.setUnsure(false);
+    }
   }
 
   async #run(
@@ -139,9 +144,16 @@ export class Commands {
     onPart({ data: encode({ ...part, exitCode } satisfies CommandPart), error, done: true });
   }
 
-  async #collect(sandbox: CodeSandbox): Promise<FileChange[]> {
+  async #collect(sandbox: CodeSandbox, thorough = false): Promise<FileChange[]> {
     const { fold, packs, limits } = this.#around;
-    const { changes, busy } = await sandbox.collect(fold.workspace.tree, packs, limits.workspaceFiles);
+    const { changes, busy, unsure } = await sandbox.collect(
+      fold.workspace.tree,
+      packs,
+      limits.workspaceFiles,
+      thorough,
+    );
+    // Until a thorough scan's changes are filed, the session must not sleep.
+    this.#computer.setUnsure(unsure || thorough);
     this.#computer.setBusy(busy);
     return changes;
   }

@@ -17,6 +17,8 @@ export class Computer {
   readonly connections: Connections;
   /** It has background processes. */
   busy = false;
+  /** Its last scan passed over files that may have changed. */
+  unsure = false;
   readonly #around: Surroundings;
   readonly #inOrder: <Result>(work: () => Promise<Result>) => Promise<Result>;
   #setup: Setup;
@@ -70,7 +72,17 @@ export class Computer {
   setBusy(busy: boolean): void {
     if (busy === this.busy) return;
     this.busy = busy;
-    this.#around.handle({ type: "files", what: "busy", busy });
+    this.#report();
+  }
+
+  setUnsure(unsure: boolean): void {
+    if (unsure === this.unsure) return;
+    this.unsure = unsure;
+    this.#report();
+  }
+
+  get mayHaveUnsaved(): boolean {
+    return this.busy || this.unsure;
   }
 
   /** No turn and no job is using it. */
@@ -98,10 +110,15 @@ export class Computer {
     this.connections.closeAll();
   }
 
+  #report(): void {
+    this.#around.handle({ type: "files", what: "busy", busy: this.busy, unsaved: this.mayHaveUnsaved });
+  }
+
   #park(): void {
     const { held } = this;
     const { sandboxes, owner } = this.#around;
     this.#sandbox = undefined;
+    this.setUnsure(false);
     if (!held) {
       this.setBusy(false);
       return;

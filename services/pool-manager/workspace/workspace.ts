@@ -183,7 +183,10 @@ export class Workspace {
 
   #restIfUnused(): void {
     if (this.#closed) return;
-    if (!this.#inTurn && this.#jobs === 0) this.#computer.rest();
+    if (!this.#inTurn && this.#jobs === 0) {
+      if (this.#computer.unsure && this.#computer.held) this.#inBackground(this.#checkpoint());
+      else this.#computer.rest();
+    }
     if (!this.#computer.busy) return;
     this.#timer ??= setTimeout(() => {
       this.#timer = undefined;
