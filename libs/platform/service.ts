@@ -7,10 +7,12 @@ import { Calls } from "../bus/calls.ts";
 import { retry } from "../bus/retry.ts";
 import type { ServiceName, ServiceSummary } from "../protocol/api.ts";
 import { DormouseError, messageOf } from "../protocol/errors.ts";
+import type { NodeResources } from "../protocol/resources.ts";
 import type { StoreApi } from "../protocol/store.ts";
 import { subjects } from "../protocol/subjects.ts";
 import type { PackStore } from "../protocol/workspace.ts";
 import type { Config } from "./config.ts";
+import { collectWhenIdle } from "./garbage.ts";
 
 const REPORT_MS = 1000;
 const PACK_TIMEOUT_MS = 8000;
@@ -35,6 +37,7 @@ export interface RunningService {
   port?: number;
   ready?(): boolean;
   counts?(): Record<string, number>;
+  resources?(): NodeResources;
   stop(): Promise<void>;
 }
 
@@ -90,7 +93,8 @@ export async function runService(
   const report = (gone?: true): void => {
     const summary = { service: name, id: bus?.id ?? "", host: hostname(), pid: process.pid, ready: isReady() };
     const usage = { uptime_s: Math.round(process.uptime()), rss_bytes: process.memoryUsage.rss() };
-    bus?.send(subjects.reports, { ...summary, ...usage, counts: service?.counts?.() ?? {}, gone } satisfies Report);
+    const own = { counts: service?.counts?.() ?? {}, resources: service?.resources?.() };
+    bus?.send(subjects.reports, { ...summary, ...usage, ...own, gone } satisfies Report);
   };
 
   const stop = async (): Promise<void> => {
@@ -125,6 +129,7 @@ export async function runService(
     });
     bus.subscribe(subjects.rollCall, () => report());
     setInterval(report, REPORT_MS);
+    collectWhenIdle();
     report();
     // Whoever started this process waits for this line, whatever the log's level.
     log.child({}, { level: "info" }).info({ id: bus.id, port: service.port ?? healthPort }, "ready");

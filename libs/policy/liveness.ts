@@ -8,9 +8,11 @@ export const BEATS_UNTIL_LOST = 2000 / HEARTBEAT_MS;
  * time: while NATS is down, or the scheduler itself is paused, no node is blamed for it.
  */
 export class Liveness {
-  /** The nodes that take new sessions. */
+  /** The nodes that are not draining. */
   ready: string[] = [];
-  readonly #nodes = new Map<string, { draining: boolean; missed: number }>();
+  /** Those of them that have room for more sessions. */
+  open: string[] = [];
+  readonly #nodes = new Map<string, { draining: boolean; full: boolean; missed: number }>();
   #beatsHeard = 0;
 
   /** Whether every live node has had time to be heard, so that one never heard of can be called lost. */
@@ -27,14 +29,22 @@ export class Liveness {
   }
 
   /** Gives whether the set of nodes changed. */
-  nodeBeat({ node, status }: Extract<Heartbeat, { node: string }>): boolean {
+  nodeBeat({ node, status, full }: Extract<Heartbeat, { node: string }>): boolean {
     const before = this.#nodes.get(node);
     const draining = status === "draining";
     if (status === "gone") this.#nodes.delete(node);
-    else this.#nodes.set(node, { draining, missed: 0 });
+    else this.#nodes.set(node, { draining, full: full === true, missed: 0 });
     const changed = status === "gone" || before?.draining !== draining;
-    if (changed) this.#listReady();
+    if (changed || before?.full !== (full === true)) this.#listReady();
     return changed;
+  }
+
+  /** It has refused a session, which counts until its next beat. */
+  markFull(node: string): void {
+    const state = this.#nodes.get(node);
+    if (!state || state.full) return;
+    state.full = true;
+    this.#listReady();
   }
 
   /** Gives the nodes that are lost with this beat. */
@@ -55,5 +65,6 @@ export class Liveness {
 
   #listReady(): void {
     this.ready = [...this.#nodes].filter(([, { draining }]) => !draining).map(([node]) => node);
+    this.open = this.ready.filter((node) => !this.#nodes.get(node)?.full);
   }
 }

@@ -42,6 +42,11 @@ export interface Task extends TaskIdentity {
   waiter?: Waiter;
 }
 
+export type WakeReason = "unfinished" | "timer" | "room" | "prewarm" | "keep-awake" | "request";
+
+/** What a node has too little of to wake another session. */
+export type Shortage = "memory" | "sessions";
+
 /** Tasks for one session, oldest first. With none, it wakes a session that has unfinished work. */
 export interface Dispatch {
   address: Address;
@@ -51,7 +56,15 @@ export interface Dispatch {
   tasks: Task[];
   /** Redis is past its watermark: repeats are answered and new tasks refused. */
   full?: true;
+  /** What it wakes the session for, if not for its tasks. */
+  reason?: WakeReason;
+  /** For a session that the node does not have awake. `never`: others wait for room. `always`: the node has its lock. */
+  wake?: "never" | "always";
 }
+
+/** A session that is woken by a message needs no reason: the message is the next thing in its journal. */
+export const wakeReasonOf = ({ tasks, reason }: Dispatch): WakeReason | undefined =>
+  reason ?? (tasks.length > 0 ? undefined : "unfinished");
 
 export interface Receipt {
   status: TaskStatus;
@@ -66,6 +79,8 @@ export type DispatchAnswer =
   /** One for each task, given once the journal has it. */
   | { verdicts: Verdict[] }
   | { heldBy: string }
+  /** The node does not have the session awake, and will not wake it. */
+  | { noRoom: true }
   /** Nothing was decided. */
   | { retry: true };
 
@@ -78,7 +93,7 @@ export interface Notice {
 }
 
 export type Heartbeat =
-  | { node: string; status: "ready" | "draining" | "gone" }
+  | { node: string; status: "ready" | "draining" | "gone"; full?: true }
   /** A scheduler's own beat: hearing it proves that the nodes' beats could be heard too. Nodes answer the first at once. */
   | { scheduler: string; number: number };
 

@@ -1,5 +1,6 @@
 /** What a node reports of its machine and its sandboxes. Any tenant may read it, so it names no agent. */
 
+import type { Shortage } from "./fleet.ts";
 import type { DriverName } from "./manifest.ts";
 
 export interface Usage {
@@ -31,7 +32,7 @@ export interface NodeResources extends Usage {
   /** What the memory's figures are of: a cgroup with a limit, the node's own processes, or the whole machine. */
   scope: "container" | "node" | "host";
   /** Why it takes no more sessions, if it does not. */
-  full?: "memory" | "sessions";
+  full?: Shortage;
   gpus: GpuUsage[];
   sandboxes: SandboxUsage[];
 }

@@ -26,6 +26,8 @@ export interface SandboxSpec {
   /** A self-contained CommonJS file on the host. Node runs it inside, where `openChannel` gives its end of the channel. */
   script: string;
   limits: SandboxLimits;
+  /** What an agent sandbox can count on, where its node has less memory than its limit. */
+  usableBytes?: number;
   /** Left out for the driver's default. */
   image?: string;
   mounts?: Mount[];
@@ -36,6 +38,14 @@ export interface SandboxSpec {
 export interface LimitHits {
   memory: number;
   processes: number;
+}
+
+export interface SandboxSample {
+  /** Without page cache that can be dropped. */
+  memoryBytes: number;
+  /** So far. */
+  cpuMs: number;
+  containerId?: string;
 }
 
 export interface SandboxExit {
@@ -60,6 +70,8 @@ export interface Sandbox {
   resume(): Promise<void>;
   /** Counts that only rise. Those that the driver cannot know stay 0. On Docker it costs a call to the engine. */
   limitHits(): Promise<LimitHits>;
+  /** May reject once it is ending. On Docker it costs a call to the engine. */
+  usage(): Promise<SandboxSample>;
   destroy(): void;
 }
 

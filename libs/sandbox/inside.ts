@@ -54,5 +54,5 @@ function heapFlags(memoryBytes: number): string[] {
 }
 
 /** A code sandbox's memory is for its commands, so its script keeps V8's small heap. */
-export const nodeArguments = ({ kind, limits }: SandboxSpec): string[] =>
-  kind === "agent" ? [...heapFlags(limits.memoryBytes), SCRIPT] : [SCRIPT];
+export const nodeArguments = ({ kind, limits, usableBytes }: SandboxSpec): string[] =>
+  kind === "agent" ? [...heapFlags(usableBytes ?? limits.memoryBytes), SCRIPT] : [SCRIPT];

@@ -39,6 +39,10 @@ export class HeldSandboxes<T extends Pooled> {
     return this.#promised.size;
   }
 
+  get longestParked(): T | undefined {
+    return this.#parked.values().next().value?.item;
+  }
+
   /** Whether any is neither parked, offered nor promised. */
   get isInUse(): boolean {
     return this.size > this.parked + this.#offers.size + this.promised;
@@ -88,9 +92,9 @@ export class HeldSandboxes<T extends Pooled> {
 
   /** Destroys the owner's parked one, or with no owner the least recently used. Gives whether there was one. */
   evict(owner?: string): boolean {
-    const parked = owner === undefined ? this.#parked.values().next().value : this.#parked.get(owner);
-    if (parked) this.#destroy(parked.item);
-    return parked !== undefined;
+    const item = owner === undefined ? this.longestParked : this.#parked.get(owner)?.item;
+    if (item) this.#destroy(item);
+    return item !== undefined;
   }
 
   offer(item: T, onWanted: () => boolean): () => void {

@@ -27,6 +27,13 @@ interface PoolOptions<T> extends PoolSizes {
   onEmpty?(): void;
 }
 
+/** A call for more spares than the minimum. A later one of the same name replaces it. */
+export interface Raise {
+  name: string;
+  spares: number;
+  forMs: number;
+}
+
 export interface PoolCounts {
   starting: number;
   idle: number;
@@ -53,6 +60,7 @@ export class WarmPool<T extends Pooled> {
   readonly #dying = new Set<T>();
   readonly #takers = new Takers<T>();
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
+  readonly #raises = new Map<string, { spares: number; until: number }>();
   #usedAt = performance.now();
   #quietUntil = 0;
   #backoffMs = 0;
@@ -81,6 +89,19 @@ export class WarmPool<T extends Pooled> {
     this.#usedAt = performance.now();
     if (this.#live.size === 0) await (this.#starts.keys().next().value ?? this.#startOne());
     this.#balanceSoon();
+  }
+
+  /** Raises add up, within `maxTotal`. */
+  raise({ name, spares, forMs }: Raise): void {
+    this.#raises.set(name, { spares, until: performance.now() + forMs });
+    this.#balanceSoon();
+  }
+
+  /** Destroys the least recently used parked one, and gives it. */
+  dropParked(): T | undefined {
+    const item = this.#held.longestParked;
+    this.#held.evict();
+    return item;
   }
 
   /** The owner's parked one, else the oldest idle one, else the next to start once earlier takers are served. */
@@ -161,7 +182,9 @@ export class WarmPool<T extends Pooled> {
   }
 
   get #spares(): number {
-    return this.#isCold ? 0 : this.#options.minIdle;
+    let raised = 0;
+    for (const { spares } of this.#raises.values()) raised += spares;
+    return Math.max(this.#isCold ? 0 : this.#options.minIdle, Math.min(raised, this.#options.maxTotal));
   }
 
   /** Takers that the ready and starting ones will not serve. Below zero, it counts the spares. */
@@ -288,10 +311,13 @@ export class WarmPool<T extends Pooled> {
   #sweep(): void {
     const { reapTimeMs, onEmpty } = this.#options;
     this.#held.sweep(reapTimeMs);
+    const raises = this.#raises.size;
+    for (const [name, { until }] of this.#raises) if (performance.now() >= until) this.#raises.delete(name);
+    const isLowered = this.#raises.size < raises;
     for (const [item, since] of this.#idle)
-      if (this.#idle.size > this.#spares && (this.#isCold || performance.now() - since >= reapTimeMs))
+      if (this.#idle.size > this.#spares && (isLowered || this.#isCold || performance.now() - since >= reapTimeMs))
         this.#destroy(item);
-    if (this.#isCold && this.#live.size + this.#starts.size + this.#takers.size === 0) onEmpty?.();
+    if (this.#isCold && this.#raises.size + this.#live.size + this.#starts.size + this.#takers.size === 0) onEmpty?.();
     else if (this.#unserved + this.#spares > 0) this.#balanceSoon();
   }
 

@@ -1,5 +1,6 @@
 import type { Address } from "../protocol/address.ts";
 import type { TaskError } from "../protocol/api.ts";
+import type { WakeReason } from "../protocol/fleet.ts";
 import type { Limits } from "../protocol/limits.ts";
 import type { HibernationReason } from "../protocol/records.ts";
 import type { TaskKey } from "../protocol/task-key.ts";
@@ -17,6 +18,9 @@ import { NEXT_TASK } from "./wait-fold.ts";
 import { Waits } from "./waits.ts";
 
 const OVERLAPPED = cancellation("the task was interrupted by its schedule's next run");
+const NEVER = (): boolean => false;
+/** As a time to be woken at. */
+const AT_ONCE = 1;
 
 export interface SessionOptions {
   address: Address;
@@ -26,12 +30,17 @@ export interface SessionOptions {
   limits: Limits;
   /** The node that runs its turns. Without one the session only takes one dispatch and lets the lock go. */
   node: string | undefined;
+  wokenFor?: WakeReason;
+  /** The position at which this incarnation began. Above 0 once the id has been deleted. */
+  origin?: number;
 }
 
 /** A session under one lock: `(session, event) → commands`. */
 export class Session {
   /** The lock is being given up, so a dispatch must go to the session's next life. */
   closing = false;
+  /** Whether only a drain, its agent or a request may hibernate it now. */
+  isKeptAwake: () => boolean = NEVER;
   readonly #node: string | undefined;
   readonly #parts: TurnOptions;
   readonly #schedules: Schedules;
@@ -47,7 +56,7 @@ export class Session {
   /** The latest time that an event has told of. */
   #now = 0;
 
-  constructor({ address, fold, newestStamp, limits, node }: SessionOptions) {
+  constructor({ address, fold, newestStamp, limits, node, wokenFor, origin = 0 }: SessionOptions) {
     const emit = this.#emit;
     const gate = new Gate(fold, newestStamp, emit);
     const tasks = new Tasks(address, gate, newestStamp, emit);
@@ -58,11 +67,11 @@ export class Session {
     this.#gate = gate;
     this.#files = new Files(gate, tasks, limits, emit);
     this.#parts = { gate, tasks, waits, calls, limits, emit };
-    const inbox = new Inbox({ ...this.#parts, cancel: (key, error) => this.#cancel(key, error) });
+    const inbox = new Inbox({ ...this.#parts, origin, cancel: (key, error) => this.#cancel(key, error) });
     this.#admission = new Admission(gate, tasks, inbox, emit);
     this.#schedules = new Schedules(address, gate, tasks, limits, (key) => this.#cancel(key, OVERLAPPED));
     waits.onAnswer = (effect, part) => this.#turn?.deliver(effect, part);
-    if (node !== undefined) gate.open({ type: "woke", node });
+    if (node !== undefined) gate.open({ type: "woke", node, reason: wokenFor });
     waits.matchAll();
   }
 
@@ -206,11 +215,14 @@ export class Session {
     if (this.#admission.deciding) return;
     if (!this.#draining && turn && wakeAt < this.#now + DUE_SOON_MS) return;
     // Sleep stops background processes, so a waiting turn that has some is only idle.
-    const reason = this.#draining ? "drain" : turn && !this.#files.busy ? "waiting" : this.#hibernation;
+    const sleepsMeanwhile = turn && !this.#files.busy && !this.isKeptAwake();
+    const reason = this.#draining ? "drain" : sleepsMeanwhile ? "waiting" : this.#hibernation;
     if (reason || !exists) {
       if (!this.#files.maySleep()) return;
       this.closing = true;
       if (reason && exists && this.#node !== undefined) this.#gate.append({ type: "hibernated", reason });
+      // So that it goes on being awake, on another node.
+      if (reason === "drain" && exists && !this.#hibernation && this.isKeptAwake()) this.#gate.wakeAt = AT_ONCE;
       this.#gate.release();
     } else if (!this.#idle) {
       this.#idle = true;

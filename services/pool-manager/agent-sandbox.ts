@@ -23,6 +23,10 @@ export interface Occupant {
 
 /** What one cached state is taken to cost beyond its encoded size. */
 const CACHE_OVERHEAD_BYTES = 512;
+/** After this many pulses with nothing to do, it gives back what a busy spell has left. */
+const REST_PULSES = 20;
+/** What makes a spell busy: either will do. */
+const BUSY = { turns: 500, forgottenBytes: 4 * 1024 * 1024 };
 
 /** A sandbox that has an agent's version loaded: its turns, and the sessions whose state it has kept. */
 export class AgentSandbox {
@@ -34,6 +38,10 @@ export class AgentSandbox {
   /** Least recently used first. A session is not in here while its turn runs. */
   readonly #cached = new Map<Address, number>();
   #cachedBytes = 0;
+  /** As of the last collection of garbage. */
+  #collectedTurn = 0;
+  #forgottenBytes = 0;
+  #rest = { turn: 0, forgottenBytes: 0, pulses: 0 };
   readonly #sockets: Sockets;
   isDead = false;
   onRequest: (message: Extract<SideMessage, { type: "mask" | "warning" }>) => void = () => {};
@@ -100,13 +108,48 @@ export class AgentSandbox {
   }
 
   forget(address: Address): void {
+    this.#forgottenBytes += this.#cached.get(address) ?? 0;
     if (this.#uncache(address)) this.send({ type: "forget", address });
   }
 
+  hasStateOf(address: Address): boolean {
+    return this.#cached.has(address);
+  }
+
+  /** Forgets the least recently used share of the states, and gives their sessions. */
+  forgetOldest(share: number): Address[] {
+    const forgotten: Address[] = [];
+    const keptBytes = this.#cachedBytes * (1 - share);
+    for (const address of this.#cached.keys()) {
+      if (this.#cachedBytes <= keptBytes) break;
+      this.forget(address);
+      forgotten.push(address);
+    }
+    return forgotten;
+  }
+
+  collectGarbage(): void {
+    if (this.#collectedTurn === this.#lastTurn && this.#forgottenBytes === 0) return;
+    this.#collectedTurn = this.#lastTurn;
+    this.#forgottenBytes = 0;
+    this.send({ type: "collect" });
+  }
+
   pulse(): void {
-    if (this.#turns.size === 0) return;
+    if (this.#turns.size === 0) {
+      this.#pulseAtRest();
+      return;
+    }
     this.link.pulse(this.#blockedTimeMs);
     for (const turn of this.#turns.values()) turn.onPulse();
+  }
+
+  #pulseAtRest(): void {
+    const [turn, forgottenBytes] = [this.#lastTurn, this.#forgottenBytes];
+    if (this.#rest.turn !== turn || this.#rest.forgottenBytes !== forgottenBytes)
+      this.#rest = { turn, forgottenBytes, pulses: 0 };
+    const wasBusy = turn - this.#collectedTurn >= BUSY.turns || forgottenBytes >= BUSY.forgottenBytes;
+    if (++this.#rest.pulses === REST_PULSES && wasBusy) this.collectGarbage();
   }
 
   #uncache(address: Address): boolean {

@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import type { DriverName } from "../../libs/protocol/manifest.ts";
 import type { Sandbox, SandboxDriver } from "../../libs/sandbox/driver.ts";
-import { type PoolCounts, type PoolSizes, WarmPool } from "../../libs/sandbox/pool.ts";
+import { type PoolCounts, type PoolSizes, type Raise, WarmPool } from "../../libs/sandbox/pool.ts";
 import { type Pooled, unlessAborted } from "../../libs/sandbox/pool-item.ts";
 import type { Plan } from "./sandbox-plans.ts";
 
@@ -58,6 +58,18 @@ export class Pools<T extends Pooled> {
     const entry = this.#entryFor(plan, user);
     const pool = await entry.opening;
     await pool.fill().catch((error) => this.#fail(entry, error));
+  }
+
+  async raise(plan: Plan, user: User, raise: Raise): Promise<void> {
+    const entry = this.#entryFor(plan, user);
+    const pool = await entry.opening;
+    if (!pool.hasWorked) await pool.fill().catch((error) => this.#fail(entry, error));
+    pool.raise(raise);
+  }
+
+  /** Destroys the least recently used parked sandbox of each pool, and gives them. */
+  dropParked(): T[] {
+    return this.#pools().flatMap((pool) => pool.dropParked() ?? []);
   }
 
   async take(plan: Plan, user: User | undefined, signal: AbortSignal, owner?: string): Promise<T> {

@@ -2,7 +2,7 @@ import { retry } from "../../libs/bus/retry.ts";
 import { turnTimeError } from "../../libs/host/turn-rules.ts";
 import { bytesOf } from "../../libs/journal/blobs.ts";
 import type { HeldSession, TurnCommand } from "../../libs/journal/held-session.ts";
-import { agentPathOf, partsOf } from "../../libs/protocol/address.ts";
+import { partsOf } from "../../libs/protocol/address.ts";
 import type { TaskError } from "../../libs/protocol/api.ts";
 import { DormouseError } from "../../libs/protocol/errors.ts";
 import type { HttpRequest, TurnMessage } from "../../libs/protocol/guest.ts";
@@ -46,6 +46,7 @@ export interface TurnTools {
 /** Carries out the core's commands for one turn: finds it sandboxes and makes its requests. */
 export class RunningTurn implements Occupant {
   readonly #session: HeldSession;
+  readonly #agentPath: string;
   readonly #workspace: WorkspaceSlot;
   readonly #versions: Versions;
   readonly #models: ModelCalls;
@@ -72,8 +73,10 @@ export class RunningTurn implements Occupant {
     session: HeldSession,
     workspace: WorkspaceSlot,
     { versions, slots, models }: TurnTools,
+    agentPath: string,
     command: CommandOf<"find-sandbox">,
   ) {
+    this.#agentPath = agentPath;
     this.#session = session;
     this.#workspace = workspace;
     this.#versions = versions;
@@ -81,7 +84,7 @@ export class RunningTurn implements Occupant {
     this.#clock = new TurnClock(command.ranMs);
     this.#task = command.task;
     this.#wanted = command;
-    this.#freeSlot = slots.take(() => this.findSandbox(this.#wanted));
+    this.#freeSlot = slots.take(agentPath, () => this.findSandbox(this.#wanted));
   }
 
   findSandbox(command: CommandOf<"find-sandbox">): void {
@@ -230,7 +233,7 @@ export class RunningTurn implements Occupant {
     const { input } = this.#task;
     this.#input ??= isBlob(input) ? await bytesOf(store, address, input) : input;
     if (!this.#version) {
-      const version = await this.#versions.get(agentPathOf(address), this.#wanted.version);
+      const version = await this.#versions.get(this.#agentPath, this.#wanted.version);
       if (this.#left) return;
       version.users++;
       this.#version = version;

@@ -53,7 +53,7 @@ function mountsOf(field: string, names: string[], { mounts }: Config): Mount[] {
 }
 
 /** Throws if the node's settings do not allow it. */
-export function planOf(kind: Kind, choices: Choices, config: Config): Plan {
+export function planOf(kind: Kind, choices: Choices, config: Config, usableBytes?: number): Plan {
   const field = `${kind}Sandbox` as const;
   const own = kind === "agent" ? config.sandbox : config.codeSandbox;
   const { driver = own.driver, image, mounts = [], gpus }: SandboxChoice = choices[field] ?? {};
@@ -69,6 +69,7 @@ export function planOf(kind: Kind, choices: Choices, config: Config): Plan {
     kind,
     script: fileURLToPath(new URL(SCRIPTS[kind], import.meta.url)),
     limits: { memoryBytes, cpus, processes, diskBytes },
+    usableBytes: kind === "agent" ? usableBytes : undefined,
     image,
     mounts: mountsOf(field, mounts, config),
     gpus,

@@ -4,33 +4,48 @@ import { messageOf } from "../../libs/protocol/errors.ts";
 import type { AgentVersion, DriverName } from "../../libs/protocol/manifest.ts";
 import type { SandboxDriver } from "../../libs/sandbox/driver.ts";
 import { openDriver } from "../../libs/sandbox/drivers.ts";
+import type { Raise } from "../../libs/sandbox/pool.ts";
 import { CodeSandbox } from "../../libs/workspace/code-sandbox.ts";
 import { GuestLink } from "./guest-link.ts";
 import { Pools, type User } from "./pools.ts";
-import { type CodeLimits, codeLimitsOf, type Kind, type Plan, planOf } from "./sandbox-plans.ts";
+import type { Resources } from "./resources/resources.ts";
+import type { SandboxMeter } from "./resources/sandbox-meter.ts";
+import { type Choices, type CodeLimits, codeLimitsOf, type Kind, type Plan, planOf } from "./sandbox-plans.ts";
 
 const KINDS: Kind[] = ["agent", "code"];
+/** The node itself and other sandboxes need the rest. */
+const MOST_OF_NODE = 0.6;
 
 /** A version, which need not be registered yet. */
 type Agent = Pick<AgentVersion, "tenant" | "manifest">;
+
+type Chooser = { manifest: Choices };
+
+const STANDARD: Chooser = { manifest: {} };
 
 const userOf = ({ tenant, manifest }: Agent): User => ({ tenant, path: `${tenant}.${manifest.name}` });
 
 /** Every sandbox of this node. What the node lacks is refused as `invalid_config`, never replaced by something else. */
 export class Sandboxes {
+  readonly meter: SandboxMeter;
+  /** What an agent sandbox can count on: its limit, or less on a small node. */
+  readonly usableBytes: number;
   readonly #config: Config;
   readonly #log: Logger;
   readonly #pools: { agent: Pools<GuestLink>; code: Pools<CodeSandbox> };
   readonly #drivers = new Map<DriverName, Promise<SandboxDriver>>();
-  readonly #plans = { agent: new WeakMap<Agent, Plan>(), code: new WeakMap<Agent, Plan>() };
+  readonly #plans = { agent: new WeakMap<Chooser, Plan>(), code: new WeakMap<Chooser, Plan>() };
+  readonly #ids = new WeakMap<CodeSandbox, string>();
 
-  private constructor(config: Config, log: Logger) {
+  private constructor(config: Config, { meter, machine }: Resources, log: Logger) {
+    this.meter = meter;
+    this.usableBytes = Math.min(config.sandbox.memoryBytes, Math.floor(machine.memoryLimitBytes * MOST_OF_NODE));
     this.#config = config;
     this.#log = log;
     const { startTimeMs, reapTimeMs, maxPoolsPerTenant } = config.sandbox;
     const optionsFor = (kind: Kind, { minIdle, maxTotal }: Config["sandbox" | "codeSandbox"]) => ({
       sizes: { minIdle, maxTotal, startTimeMs, reapTimeMs, maxWaiting: config.node.maxTurns },
-      standard: planOf(kind, {}, config),
+      standard: this.#planOf(kind, STANDARD),
       keepsStandard: kind === "agent",
       maxPerTenant: maxPoolsPerTenant,
       driverNamed: (name: DriverName) => this.#driverNamed(name),
@@ -39,19 +54,27 @@ export class Sandboxes {
     this.#pools = {
       agent: new Pools({
         ...optionsFor("agent", config.sandbox),
-        open: (sandbox) => GuestLink.open(sandbox, config.limits),
+        open(sandbox, plan) {
+          meter.watch(sandbox, plan);
+          return GuestLink.open(sandbox, config.limits);
+        },
       }),
       code: new Pools({
         ...optionsFor("code", config.codeSandbox),
-        open: (sandbox, { spec }) => CodeSandbox.open(sandbox, spec.limits),
+        open: async (sandbox, plan) => {
+          meter.watch(sandbox, plan);
+          const opened = await CodeSandbox.open(sandbox, plan.spec.limits);
+          this.#ids.set(opened, sandbox.id);
+          return opened;
+        },
       }),
     };
   }
 
   /** Resolves when the first agent sandbox is ready. */
-  static async open(config: Config, log: Logger): Promise<Sandboxes> {
-    const sandboxes = new Sandboxes(config, log);
-    await sandboxes.#pools.agent.warm(planOf("agent", {}, config));
+  static async open(config: Config, resources: Resources, log: Logger): Promise<Sandboxes> {
+    const sandboxes = new Sandboxes(config, resources, log);
+    await sandboxes.#pools.agent.warm(sandboxes.#planOf("agent", STANDARD));
     // Opening it removes the orphans of an earlier run.
     sandboxes.#driverNamed(config.codeSandbox.driver).catch((error) => {
       log.warn({ reason: messageOf(error) }, "the driver in codeSandbox.driver does not work");
@@ -61,7 +84,7 @@ export class Sandboxes {
 
   /** Of the node's own choosing, for code whose choice is not known yet. */
   takeStandard(signal: AbortSignal): Promise<GuestLink> {
-    return this.#pools.agent.take(planOf("agent", {}, this.#config), undefined, signal);
+    return this.#pools.agent.take(this.#planOf("agent", STANDARD), undefined, signal);
   }
 
   /** With an owner, its parked one if there is one. */
@@ -102,6 +125,19 @@ export class Sandboxes {
     await Promise.all(plans.map((plan) => this.#pools[plan.spec.kind].warm(plan, userOf(agent))));
   }
 
+  async raiseCode(agent: Agent, raise: Raise): Promise<void> {
+    await this.#pools.code.raise(this.#planOf("code", agent), userOf(agent), raise);
+  }
+
+  /** Destroys the least recently used parked sandbox of each pool. Gives how many they were, and their memory. */
+  dropParked(): { count: number; bytes: number } {
+    const ids = [
+      ...this.#pools.agent.dropParked().map((link) => link.sandbox.id),
+      ...this.#pools.code.dropParked().map((sandbox) => this.#ids.get(sandbox) as string),
+    ];
+    return { count: ids.length, bytes: ids.reduce((sum, id) => sum + this.meter.memoryBytesOf(id), 0) };
+  }
+
   /** Of one agent, only these versions are still in use. The pools that only its others wanted drain. */
   keepOnly(agentPath: string, versions: Agent[]): void {
     for (const kind of KINDS) {
@@ -134,8 +170,8 @@ export class Sandboxes {
     await Promise.all(KINDS.map((kind) => this.#pools[kind].close()));
   }
 
-  #planOf(kind: Kind, agent: Agent): Plan {
-    const plan = this.#plans[kind].get(agent) ?? planOf(kind, agent.manifest, this.#config);
+  #planOf(kind: Kind, agent: Chooser): Plan {
+    const plan = this.#plans[kind].get(agent) ?? planOf(kind, agent.manifest, this.#config, this.usableBytes);
     this.#plans[kind].set(agent, plan);
     return plan;
   }

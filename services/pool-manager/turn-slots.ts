@@ -1,8 +1,10 @@
-/** Bounds the turns that run at once. The rest wait in order, at most one for each awake session. */
+import { FairQueue } from "../../libs/policy/fair-queue.ts";
+
+/** Bounds the turns that run at once. The rest wait, at most one for each awake session, and tenants take turns. */
 export class TurnSlots {
   running = 0;
   readonly #most: number;
-  readonly #waiting = new Set<() => void>();
+  readonly #waiting = new FairQueue<() => void>();
 
   constructor(most: number) {
     this.#most = most;
@@ -13,21 +15,21 @@ export class TurnSlots {
   }
 
   /** Calls `start` when a slot is free. Gives a function that frees the slot, or leaves the queue. */
-  take(start: () => void): () => void {
-    if (this.running < this.#most) {
+  take(agentPath: string, start: () => void): () => void {
+    const waits = this.running >= this.#most;
+    if (waits) {
+      this.#waiting.add(agentPath, start);
+    } else {
       this.running++;
       queueMicrotask(start);
-    } else {
-      this.#waiting.add(start);
     }
     let freed = false;
     return () => {
       if (freed) return;
       freed = true;
-      if (this.#waiting.delete(start)) return;
-      const [next] = this.#waiting;
-      if (!next) this.running--;
-      else if (this.#waiting.delete(next)) next();
+      if (waits && this.#waiting.delete(agentPath, start)) return;
+      if (this.#waiting.size === 0) this.running--;
+      else this.#waiting.shift()?.();
     };
   }
 }

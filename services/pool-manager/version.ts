@@ -6,6 +6,7 @@ import { StackMapper } from "../../libs/host/source-map.ts";
 import { turnRulesOf } from "../../libs/host/turn-rules.ts";
 import type { Config } from "../../libs/platform/config.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
+import type { Address } from "../../libs/protocol/address.ts";
 import type { Bundle, TaskError } from "../../libs/protocol/api.ts";
 import type { AgentVersion } from "../../libs/protocol/manifest.ts";
 import type { SandboxDeath, TurnRules } from "../../libs/session/messages.ts";
@@ -18,6 +19,10 @@ import type { Sandboxes } from "./sandboxes.ts";
 const SHARED_BLOCKED_MS = 5000;
 /** Decoded state takes several times the memory of its encoding, and turns need room too. */
 const CACHE_SHARE_OF_MEMORY = 1 / 8;
+/** Of a sandbox's limit. Its heap gives out before its memory does, so it is less than a node's. */
+const NEAR_LIMIT = 0.7;
+/** Of its states, what goes each time that a sandbox is seen near its limit. */
+const RELIEF_SHARE = 1 / 3;
 
 /** Whom a sandbox serves: all sessions, one session, or one turn. */
 type Use = "shared" | "session" | "alone";
@@ -34,6 +39,8 @@ export class Version {
   /** Turns that are using it or about to. */
   users = 0;
   lastUsedAt = performance.now();
+  /** Told of the sessions whose state a sandbox has dropped, being near its limit. */
+  onCrowdedOut: (addresses: Address[]) => void = () => {};
   readonly #code: string;
   readonly #pools: Sandboxes;
   readonly #config: Config;
@@ -86,8 +93,22 @@ export class Version {
 
   pulse(): void {
     if (this.users > 0) this.secrets?.keepFresh();
-    for (const sandbox of this.#sandboxes.values()) sandbox.pulse();
+    const isAtWork = this.users > 0 || this.lastUsedAt > this.#offeredAt;
+    for (const sandbox of this.#sandboxes.values()) {
+      sandbox.pulse();
+      if (sandbox === this.#shared && isAtWork) void this.#pools.meter.sample(sandbox.link.sandbox, true);
+    }
     if (this.lastUsedAt > this.#offeredAt) this.#offerShared();
+  }
+
+  /** Loads the code into the shared sandbox, if there is to be one, and counts as a use. */
+  async warm(): Promise<void> {
+    this.lastUsedAt = performance.now();
+    if (this.agent.manifest.isolation !== "session") await this.#takeShared();
+  }
+
+  collectGarbage(): void {
+    if (this.#shared instanceof AgentSandbox) this.#shared.collectGarbage();
   }
 
   /** No awake session has its state in the shared sandbox. */
@@ -169,7 +190,7 @@ export class Version {
   #load(link: GuestLink, use: Use): AgentSandbox {
     const alone = use === "alone";
     const { name, blockedTimeMs } = this.agent.manifest;
-    const cacheBytes = this.#config.sandbox.memoryBytes * CACHE_SHARE_OF_MEMORY;
+    const cacheBytes = this.#pools.usableBytes * CACHE_SHARE_OF_MEMORY;
     const sandbox = new AgentSandbox(
       link,
       use === "shared" ? Math.min(blockedTimeMs, SHARED_BLOCKED_MS) : blockedTimeMs,
@@ -186,6 +207,12 @@ export class Version {
     this.#log.info(fields, "a sandbox took an agent");
     this.#sandboxes.set(link, sandbox);
     if (alone) this.#alone.add(sandbox);
+    if (use === "shared")
+      this.#pools.meter.listen(link.sandbox, ({ memory_bytes, memory_limit_bytes }) => {
+        if (memory_bytes < memory_limit_bytes * NEAR_LIMIT) return;
+        this.onCrowdedOut(sandbox.forgetOldest(RELIEF_SHARE));
+        sandbox.collectGarbage();
+      });
     void link.exited.then(({ cause, detail }) => {
       this.#sandboxes.delete(link);
       if (cause !== "destroyed") this.#log.warn({ ...fields, cause }, `a sandbox ${detail}`);

@@ -1,5 +1,6 @@
 import type { AgentDirectory } from "../../libs/journal/agents.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
+import type { Address } from "../../libs/protocol/address.ts";
 import { DormouseError, messageOf } from "../../libs/protocol/errors.ts";
 import type { AgentVersion } from "../../libs/protocol/manifest.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
@@ -21,9 +22,16 @@ export class Versions {
   readonly #agents: AgentDirectory;
   readonly #sandboxes: Sandboxes;
   readonly #loaded = new Map<string, Version>();
+  readonly #onCrowdedOut: (addresses: Address[]) => void;
   readonly #loading = new Map<string, Promise<Version>>();
 
-  constructor(context: ServiceContext, agents: AgentDirectory, sandboxes: Sandboxes) {
+  constructor(
+    context: ServiceContext,
+    agents: AgentDirectory,
+    sandboxes: Sandboxes,
+    onCrowdedOut: (addresses: Address[]) => void,
+  ) {
+    this.#onCrowdedOut = onCrowdedOut;
     this.#context = context;
     this.#agents = agents;
     this.#sandboxes = sandboxes;
@@ -46,12 +54,17 @@ export class Versions {
     return loading.finally(() => this.#loading.delete(key));
   }
 
+  collectGarbage(): void {
+    for (const version of this.#loaded.values()) version.collectGarbage();
+  }
+
   async #load(key: string, lookUp: AgentVersion | Promise<AgentVersion | null>): Promise<Version> {
     const { store } = this.#context;
     const agent = await lookUp;
     if (!agent) throw new DormouseError("not_found", "the version that the turn began on is not registered");
     this.#warm(agent);
     const version = new Version(agent, await fetchBundle(store, agent), this.#sandboxes, this.#context);
+    version.onCrowdedOut = this.#onCrowdedOut;
     this.#loaded.set(key, version);
     return version;
   }

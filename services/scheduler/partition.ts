@@ -4,7 +4,16 @@ import type { AgentDirectory } from "../../libs/journal/agents.ts";
 import type { ServiceContext } from "../../libs/platform/service.ts";
 import { Dispatcher, type DispatcherEvent } from "../../libs/policy/dispatcher.ts";
 import type { Liveness } from "../../libs/policy/liveness.ts";
-import type { Dispatch, DispatchAnswer, Handover, NodeApi, Task, Verdict } from "../../libs/protocol/fleet.ts";
+import type { Address } from "../../libs/protocol/address.ts";
+import type {
+  Dispatch,
+  DispatchAnswer,
+  Handover,
+  NodeApi,
+  Task,
+  Verdict,
+  WakeReason,
+} from "../../libs/protocol/fleet.ts";
 import { DUE_PER_SURVEY } from "../../libs/protocol/store.ts";
 import { subjects } from "../../libs/protocol/subjects.ts";
 import { type Delivery, Intake } from "./intake.ts";
@@ -16,6 +25,8 @@ const RETRY_MS = 50;
 const MAX_HANDOVERS = 256;
 const PACE_MS = 10;
 const MAX_PACE_MS = 250;
+/** For a wake that somebody waits for. It goes on after that, but holds nobody up. */
+const WAKE_PATIENCE_MS = 1000;
 
 /** What a scheduler's partitions share. */
 export interface Shared extends ServiceContext {
@@ -24,6 +35,9 @@ export interface Shared extends ServiceContext {
   agents: AgentDirectory;
   settlement: Settlement;
   isFull(): boolean;
+  /** Whether sessions are waiting for room. */
+  hasQueue(): boolean;
+  wait(address: Address): void;
 }
 
 interface Item {
@@ -39,6 +53,7 @@ export class Partition {
   readonly #dispatcher: Dispatcher<Item>;
   readonly #intake: Intake;
   readonly #feed: TaskFeed;
+  readonly #wakes = new Map<Address, (hadRoom: boolean) => void>();
   #handovers = 0;
   #lastNode: { id: string; api: NodeApi } | undefined;
   #retry: NodeJS.Timeout | undefined;
@@ -46,11 +61,11 @@ export class Partition {
   #stopped = false;
 
   constructor(shared: Shared, partition: number, lease: number) {
-    const { bus, log, config, store, partitions, nodes, agents, isFull } = shared;
+    const { bus, log, config, store, partitions, nodes, agents, isFull, hasQueue } = shared;
     this.#shared = shared;
     this.#partition = partition;
     this.#lease = lease;
-    this.#dispatcher = new Dispatcher({ lease, nodes, isFull });
+    this.#dispatcher = new Dispatcher({ lease, nodes, isFull, hasQueue });
     const intake = new Intake({
       partition,
       partitions,
@@ -77,6 +92,20 @@ export class Partition {
     return true;
   }
 
+  /** Gives false if no node has room for it. */
+  wake(address: Address, reason: WakeReason): Promise<boolean> {
+    return new Promise((resolve) => {
+      const done = (hadRoom: boolean): void => {
+        clearTimeout(timeout);
+        if (this.#wakes.get(address) === done) this.#wakes.delete(address);
+        resolve(hadRoom);
+      };
+      const timeout = setTimeout(done, WAKE_PATIENCE_MS, true);
+      this.#wakes.set(address, done);
+      this.#handle({ type: "wake", address, reason });
+    });
+  }
+
   stop(): void {
     this.#stopped = true;
     this.#feed.stop();
@@ -86,15 +115,17 @@ export class Partition {
   async recover(): Promise<void> {
     if (this.#recovering) return;
     this.#recovering = true;
-    const { store, nodes, log } = this.#shared;
+    const { store, nodes, log, hasQueue } = this.#shared;
     const partition = this.#partition;
     try {
       for (let more = true; more && !this.#stopped; ) {
         const { holders, unplaced, due } = await store.survey({ partition });
-        for (const address of [...unplaced, ...due]) this.#handle({ type: "wake", address });
+        for (const address of unplaced) this.#wakeInTurn(address, "unfinished");
+        for (const address of due) this.#wakeInTurn(address, "timer");
         const lost = holders.filter((node) => nodes.isLost(node));
         const left = await Promise.all(lost.map((node) => store.evict({ partition, lease: this.#lease, node })));
-        more = left.some((count) => count >= 0) || (due.length >= DUE_PER_SURVEY && nodes.ready.length > 0);
+        more =
+          left.some((count) => count >= 0) || (due.length >= DUE_PER_SURVEY && nodes.open.length > 0 && !hasQueue());
         // Thousands of timers can fall due together, and are woken at the pace at which nodes answer.
         for (let waited = 0; more && this.#dispatcher.size > DUE_PER_SURVEY && waited < MAX_PACE_MS; waited += PACE_MS)
           await sleep(PACE_MS);
@@ -105,12 +136,20 @@ export class Partition {
     this.#recovering = false;
   }
 
+  #wakeInTurn(address: Address, reason: WakeReason): void {
+    if (this.#shared.hasQueue()) this.#shared.wait(address);
+    else this.#handle({ type: "wake", address, reason });
+  }
+
   /** `fromNode`: the event is a node's answer. The state-store, which answers when there is none, sends no results. */
   #handle(event: DispatcherEvent<Item>, fromNode = false): void {
     if (this.#stopped) return;
     for (const command of this.#dispatcher.handle(event)) {
       if (command.type === "send") this.#send(command.node, command.dispatch);
-      else this.#settle(command.item.delivery, command.verdict, fromNode && command.item.task.waiter !== undefined);
+      else if (command.type === "settle")
+        this.#settle(command.item.delivery, command.verdict, fromNode && command.item.task.waiter !== undefined);
+      else if (this.#wakes.has(command.address)) this.#wakes.get(command.address)?.(command.type === "woken");
+      else if (command.type === "unplaced") this.#shared.wait(command.address);
     }
   }
 

@@ -2,6 +2,7 @@ import { readlinkSync } from "node:fs";
 import { mkdir, readdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { cgroupMemoryBytes } from "../cgroup-usage.ts";
 import type { LimitHits, SandboxLimits } from "../driver.ts";
 import { type CgroupFolder, type Controller, readWords } from "./cgroup-parents.ts";
 import { killIfRunning, startTimeOf } from "./processes.ts";
@@ -138,6 +139,12 @@ export class Cgroup {
       memory: await this.#count("memory", memoryEvents, /^oom_kill (\d+)/m),
       processes: await this.#count("pids", "pids.events", /^max (\d+)/m),
     };
+  }
+
+  /** Undefined if it does not count memory. */
+  memoryBytes(): number | undefined {
+    const folder = this.#folderOf("memory");
+    return folder && cgroupMemoryBytes(folder);
   }
 
   async remove(): Promise<void> {

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync, statfsSync, statSync } from "node:fs";
 import { SCRIPT } from "../inside.ts";
-import { startTimeOf } from "./processes.ts";
+import { cpuMsOf, startTimeOf } from "./processes.ts";
 
 /** About how fast a process can fill fresh memory. The next look comes before that could pass the limit. */
 const FILL_BYTES_PER_MS = 2 * 1024 * 1024;
@@ -27,8 +27,8 @@ function storedBytes(tmpfs: string): number {
   return (blocks - bfree) * bsize + (files - ffree) * INODE_BYTES;
 }
 
-/** Counts what a cgroup would: the processes and the folders. Synchronous, since these files are not on a disk. */
-function usedBytes(initPid: number, folders: string[]): number {
+/** Adds up over a sandbox's processes and folders. Synchronous, since these files are not on a disk. */
+function sumOver(initPid: number, folders: string[], ofProcess: (processFolder: string) => number): number {
   const root = `/proc/${initPid}/root`;
   try {
     // Until the script is there, bubblewrap is still setting up and this root is the host's.
@@ -36,13 +36,18 @@ function usedBytes(initPid: number, folders: string[]): number {
     const pids = readdirSync(`${root}/proc`).filter((name) => /^\d+$/.test(name));
     return [
       ...folders.map((folder) => storedBytes(root + folder)),
-      ...pids.map((pid) => residentBytes(`${root}/proc/${pid}`)),
-    ].reduce((sum, bytes) => sum + bytes);
+      ...pids.map((pid) => ofProcess(`${root}/proc/${pid}`)),
+    ].reduce((sum, bytes) => sum + bytes, 0);
   } catch (error) {
     if (isGone(error)) return 0;
     throw error;
   }
 }
+
+/** Counts what a cgroup would. */
+export const usedBytes = (initPid: number, folders: string[]): number => sumOver(initPid, folders, residentBytes);
+
+export const usedCpuMs = (initPid: number): number => sumOver(initPid, [], cpuMsOf);
 
 interface Watch {
   /** The host's pid for the sandbox's first process. */

@@ -1,14 +1,23 @@
 import { readdirSync, readFileSync } from "node:fs";
 
+/** /proc counts time in hundredths of a second, whatever the kernel's own tick. */
+const TICK_MS = 10;
+
 /** The fields of a running process's `stat` from the third on: the second is a name that may hold anything. */
-function statusOf(pid: number): string[] | undefined {
+function statusIn(processFolder: string): string[] | undefined {
   try {
-    const stat = readFileSync(`/proc/${pid}/stat`, "utf8");
+    const stat = readFileSync(`${processFolder}/stat`, "utf8");
     return stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   } catch {
     return undefined;
   }
 }
+
+const statusOf = (pid: number): string[] | undefined => statusIn(`/proc/${pid}`);
+
+/** With that of the children that it has waited for. */
+export const cpuMsOf = (processFolder: string): number =>
+  (statusIn(processFolder) ?? []).slice(11, 15).reduce((sum, ticks) => sum + Number(ticks) * TICK_MS, 0);
 
 /** When the process started, in clock ticks, which tells it from a later one with its pid. Nothing if it has ended. */
 export function startTimeOf(pid: number): string | undefined {

@@ -4,13 +4,13 @@ import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "../../protocol/errors.ts";
-import type { LimitHits, Log, Sandbox, SandboxExit, SandboxSpec } from "../driver.ts";
+import type { LimitHits, Log, Sandbox, SandboxExit, SandboxSample, SandboxSpec } from "../driver.ts";
 import { CHANNEL_GRACE_MS, explainExit, OUT_OF_MEMORY, stderrTail } from "../exit.ts";
 import { writableFolders } from "../inside.ts";
 import { highestHits } from "../limit-hits.ts";
 import { bubblewrapArguments, FD, MADE_FILES } from "./arguments.ts";
 import type { Cgroup } from "./cgroup.ts";
-import { watchMemory } from "./memory-watch.ts";
+import { usedBytes, usedCpuMs, watchMemory } from "./memory-watch.ts";
 import { continueTree, killIfRunning, startTimeOf, stopTree } from "./processes.ts";
 import type { Root } from "./root.ts";
 import { sandboxUser } from "./user.ts";
@@ -103,12 +103,22 @@ class BubblewrapSandbox implements Sandbox {
     return this.#hits;
   }
 
+  async usage(): Promise<SandboxSample> {
+    if (!this.#running || !this.#init) return { memoryBytes: 0, cpuMs: 0 };
+    const { pid } = this.#init;
+    return { memoryBytes: this.#launch.cgroup.memoryBytes() ?? usedBytes(pid, this.#folders), cpuMs: usedCpuMs(pid) };
+  }
+
   destroy(): void {
     this.#kill("destroyed", "destroyed");
   }
 
   get #running(): boolean {
     return this.#child.exitCode === null && this.#child.signalCode === null;
+  }
+
+  get #folders(): string[] {
+    return writableFolders(this.#launch.spec).map(([path]) => path);
   }
 
   #stream(fd: number): Duplex {
@@ -140,7 +150,7 @@ class BubblewrapSandbox implements Sandbox {
     if (!cgroup.limits("memory"))
       this.#stopWatch = watchMemory({
         initPid,
-        folders: writableFolders(spec).map(([path]) => path),
+        folders: this.#folders,
         limitBytes: spec.limits.memoryBytes,
         onOver: () => this.#kill(OUT_OF_MEMORY.cause, OUT_OF_MEMORY.detail),
         onError: (error) => this.#kill("crash", `its memory could not be watched: ${messageOf(error)}`),

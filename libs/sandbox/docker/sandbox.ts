@@ -3,7 +3,8 @@ import type { Duplex } from "node:stream";
 import { finished } from "node:stream/promises";
 import type Docker from "dockerode";
 import { DormouseError } from "../../protocol/errors.ts";
-import type { LimitHits, Log, Sandbox, SandboxExit } from "../driver.ts";
+import { withoutPageCache } from "../cgroup-usage.ts";
+import type { LimitHits, Log, Sandbox, SandboxExit, SandboxSample } from "../driver.ts";
 import { CHANNEL_GRACE_MS, explainExit, OUT_OF_MEMORY, stderrTail } from "../exit.ts";
 import { highestHits } from "../limit-hits.ts";
 import { channelOver } from "./attached.ts";
@@ -82,6 +83,16 @@ export class DockerSandbox implements Sandbox {
       await Promise.all([once(this.#reports, "report", { signal }), asked]).catch(() => {});
     }
     return this.#hits;
+  }
+
+  async usage(): Promise<SandboxSample> {
+    // Without `one-shot` the engine waits a second, for a second reading.
+    const options = { stream: false, "one-shot": true, abortSignal: AbortSignal.timeout(REPORT_TIMEOUT_MS) } as const;
+    const { id, memory_stats, cpu_stats } = (await this.#container.stats(options)) as Docker.ContainerStats & {
+      id: string;
+    };
+    const memoryBytes = withoutPageCache(memory_stats.usage ?? 0, { ...memory_stats.stats });
+    return { memoryBytes, cpuMs: cpu_stats.cpu_usage.total_usage / 1e6, containerId: id };
   }
 
   destroy(): void {

@@ -86,7 +86,7 @@ export class WorkspaceSlot {
         epoch: fence.epoch,
         handle: (event) => session.handle(event),
         giveWay() {
-          const { idle } = core;
+          const idle = core.idle && !core.isKeptAwake();
           if (idle) session.handle({ type: "hibernate", reason: "capacity" });
           return idle;
         },

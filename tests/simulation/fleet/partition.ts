@@ -69,6 +69,7 @@ export class Partition {
         this.#send(command.node, command.dispatch);
         continue;
       }
+      if (command.type !== "settle") continue;
       const { item, verdict } = command;
       checker.verdictLeaves(item.address, item.task, verdict);
       network.send(this.#scheduler, item.sender, () => item.onVerdict(verdict));
