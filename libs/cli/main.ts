@@ -46,15 +46,32 @@ clientCommand("deploy")
   .argument("<files...>", "agent files")
   .action(async (files, options) => (await import("./deploy.ts")).deploy(files, options));
 
-sessionCommand("send")
-  .description("send a task to a session and print its output")
+clientCommand("versions")
+  .description("list an agent's latest deploys")
+  .argument("<agent>", "the agent's name")
+  .option("--json", "print them as JSON")
+  .action(async (agent, options) => (await import("./versions.ts")).versions(agent, options));
+
+clientCommand("rollback")
+  .description("make an earlier version of an agent the current one")
+  .argument("<agent>", "the agent's name")
+  .argument("[version]", "default: the one that was current before")
+  .action(async (agent, version, options) => (await import("./versions.ts")).rollback(agent, version, options));
+
+clientCommand("send")
+  .description("send a task to a session, or to a skill, and print its output")
+  .usage("[options] <agent> <session> [input]\n       dormouse send [options] --skill <skill> [input]")
+  .argument("[agent]", "the agent's name")
+  .argument("[session]", "the session's id")
   .argument("[input]", "the task's input (default: standard input)")
+  .option("--skill <skill>", "in place of an agent and a session: the best worker that has this skill")
+  .option("--session <id>", "with --skill: this session, and no worker")
   .option("--file <path>", "read the input from a file")
   .option("--json-input", "parse the input as JSON (default: it is text)")
   .option("--key <key>", "an idempotency key: sending it again gives the same task")
   .option("--no-wait", "print the task's id once it is accepted")
   .option("--json", "print the whole task as JSON")
-  .action(async (agent, session, input, options) => (await import("./send.ts")).send(agent, session, input, options));
+  .action(async (_agent, _session, _input, options, { args }) => (await import("./send.ts")).send(args, options));
 
 sessionCommand("signal")
   .description("send a signal to a session")

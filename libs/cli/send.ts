@@ -1,10 +1,12 @@
-import { RequestError } from "../client/index.ts";
+import { RequestError, type Sender } from "../client/index.ts";
 import type { TaskBody, TaskError } from "../protocol/api.ts";
 import { connect, type Target } from "./connect.ts";
 import { type InputOptions, readInput } from "./send-input.ts";
 import { print, printError, printJson } from "./terminal.ts";
 
 interface SendFlags extends Target, InputOptions {
+  skill?: string;
+  session?: string;
   key?: string;
   wait: boolean;
   json?: boolean;
@@ -23,8 +25,22 @@ function printTask(task: TaskBody, { json, wait }: SendFlags): void {
   else if (task.output !== undefined) printJson(task.output);
 }
 
-export async function send(agent: string, id: string, argument: string | undefined, flags: SendFlags): Promise<void> {
-  const session = connect(flags).agent(agent).session(id);
+/** Who gets the task, and the argument that is its input. */
+function recipientOf(args: string[], flags: SendFlags): [Pick<Sender, "send" | "sendAndWait">, string | undefined] {
+  const { skill, session: sessionId } = flags;
+  if (skill !== undefined) {
+    if (args.length > 1) throw new Error("with --skill, the only argument is the input; name a session with --session");
+    return [connect(flags).skill(skill, { sessionId }), args[0]];
+  }
+  const [agent, id, argument] = args;
+  if (sessionId !== undefined) throw new Error("--session goes with --skill");
+  if (agent === undefined || id === undefined)
+    throw new Error(`missing required argument '${agent === undefined ? "agent" : "session"}'`);
+  return [connect(flags).agent(agent).session(id), argument];
+}
+
+export async function send(args: string[], flags: SendFlags): Promise<void> {
+  const [session, argument] = recipientOf(args, flags);
   const input = await readInput(argument, flags);
   const options = { idempotencyKey: flags.key };
   try {

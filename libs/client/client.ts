@@ -1,7 +1,20 @@
-import type { AgentBody, Bundle, FleetBody, Page, SessionStatus, SessionSummary, TaskBody } from "../protocol/api.ts";
+import type {
+  AgentBody,
+  Bundle,
+  FleetBody,
+  Page,
+  RollbackBody,
+  SessionStatus,
+  SessionSummary,
+  TaskBody,
+  VersionBody,
+} from "../protocol/api.ts";
 import { type Duration, toMilliseconds } from "../protocol/duration.ts";
 import { hasEnded } from "../protocol/task-status.ts";
+import { Backups } from "./backup.ts";
+import { assertHeaderText, newIdempotencyKey } from "./idempotency-key.ts";
 import { segment, taskPath } from "./paths.ts";
+import { Sender } from "./sender.ts";
 import { Session } from "./session.ts";
 import { type CallOptions, type ClientOptions, Transport, WAIT_MS } from "./transport.ts";
 
@@ -22,28 +35,53 @@ export interface TaskOptions extends CallOptions {
   wait?: Duration;
 }
 
+export interface RollbackOptions extends CallOptions {
+  /** Default: the one that was current before. */
+  version?: string;
+  /** Sending the same key again goes no further back. Default: a new one. */
+  idempotencyKey?: string;
+}
+
 export interface AgentClient<Agent = unknown> {
   session(id: string): Session<Agent>;
   /** One page of its sessions. */
   sessions(options?: SessionPageOptions): Promise<Page<SessionSummary>>;
+  /** Its latest deploys, newest first. */
+  versions(options?: CallOptions): Promise<VersionBody[]>;
+  /** Makes an earlier version the current one. */
+  rollback(options?: RollbackOptions): Promise<RollbackBody>;
 }
 
 const secretPath = (name: string): string => `/v1/secrets/${segment("a secret's name", name)}`;
 
 export class Client {
+  readonly backups: Backups;
   readonly #transport: Transport;
 
   constructor(options: ClientOptions) {
     this.#transport = new Transport(options);
+    this.backups = new Backups(this.#transport);
   }
 
   /** Write `agent<typeof myAgent>("name")` to type its input, output and state. */
   agent<Agent = unknown>(name: string): AgentClient<Agent> {
-    const path = `/v1/agents/${segment("an agent's name", name)}/sessions`;
+    const path = `/v1/agents/${segment("an agent's name", name)}`;
     return {
-      session: (id) => new Session(this.#transport, `${path}/${segment("a session's id", id)}`),
-      sessions: ({ signal, ...query } = {}) => this.#transport.request(path, { query, signal }),
+      session: (id) => new Session(this.#transport, `${path}/sessions/${segment("a session's id", id)}`),
+      sessions: ({ signal, ...query } = {}) => this.#transport.request(`${path}/sessions`, { query, signal }),
+      versions: async ({ signal } = {}) =>
+        (await this.#transport.request<Page<VersionBody>>(`${path}/versions`, { signal })).items,
+      rollback: async ({ version, idempotencyKey = newIdempotencyKey(), signal } = {}) => {
+        assertHeaderText("an idempotency key", idempotencyKey);
+        const body = JSON.stringify({ version });
+        return this.#transport.request(`${path}/rollback`, { method: "POST", body, idempotencyKey, signal });
+      },
     };
+  }
+
+  /** Sends tasks to an agent that has this skill: to its best worker, unless a session is named. */
+  skill<Agent = unknown>(name: string, { sessionId }: { sessionId?: string } = {}): Sender<Agent> {
+    return new Sender(this.#transport, "/v1/tasks", { skill: name, session_id: sessionId });
   }
 
   /** One page of the deployed agents. */

@@ -1,5 +1,4 @@
 import { z } from "zod";
-import { NAME } from "../protocol/address.ts";
 import type { TaskError } from "../protocol/api.ts";
 import {
   EVENT_TYPE,
@@ -10,7 +9,7 @@ import {
   MAX_TEXT_LENGTH,
   MAX_URL_LENGTH,
 } from "../protocol/guest.ts";
-import { busyPolicy, cron, label, parcel, time } from "../protocol/schemas.ts";
+import { ask, cron, label, time } from "../protocol/schemas.ts";
 
 const number = z.int().nonnegative();
 const bytes = z.instanceof(Uint8Array);
@@ -43,20 +42,6 @@ const request = z.object({
   headers: z.array(z.tuple([z.string(), z.string()])),
   body: bytes.optional(),
 });
-
-const ask = z.discriminatedUnion("kind", [
-  z.object({ kind: z.literal("sleep"), until: time }),
-  z.object({ kind: z.literal("signal"), name: label, until: time.optional() }),
-  z.object({ kind: z.literal("receive"), until: time.optional() }),
-  z.object({
-    kind: z.enum(["call", "send"]),
-    agent: z.string().regex(NAME),
-    session: text.optional(),
-    busy: busyPolicy.optional(),
-    files: parcel.optional(),
-  }),
-  z.object({ kind: z.literal("sync") }),
-]);
 
 const of = <Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) =>
   z.object({ type: z.literal(type), ...shape });

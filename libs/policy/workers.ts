@@ -1,6 +1,7 @@
 /** Which worker takes a task that names a skill and no session. */
 
 import type { Address } from "../protocol/address.ts";
+import type { Refusal } from "../protocol/errors.ts";
 
 export const DEFAULT_MAX_WORKERS = 16;
 
@@ -23,7 +24,7 @@ export interface Staff {
   unseen: number;
 }
 
-export type WorkerChoice =
+type WorkerChoice =
   | { reason: "awake" | "hibernated" | "archived" | "least_loaded" | "only_itself"; worker: Worker }
   | { reason: "new"; staff: Staff };
 
@@ -46,8 +47,7 @@ function candidatesOf(staff: Staff): Worker[] {
   return [...staff.workers.filter((worker) => !worker.made && isSound(worker)), ...made];
 }
 
-/** `caller` is the session that sends the task. Undefined if no worker is sound and none may be made. */
-export function chooseWorker(staffs: Staff[], caller?: Address): WorkerChoice | undefined {
+function chooseWorker(staffs: Staff[], caller?: Address): WorkerChoice | undefined {
   let best: Worker | undefined;
   let itself: Worker | undefined;
   for (const worker of staffs.flatMap(candidatesOf)) {
@@ -58,4 +58,33 @@ export function chooseWorker(staffs: Staff[], caller?: Address): WorkerChoice | 
   const staff = staffs.find((staff) => madeOf(staff).length + staff.unseen < staff.max);
   if (staff) return { reason: "new", staff };
   return best ? { reason: "least_loaded", worker: best } : itself && { reason: "only_itself", worker: itself };
+}
+
+/**
+ * Gives the task to the best worker, and counts it in `staffs` for the next choice. `caller` is the session that sends
+ * it, and `addressFor` names a new worker. Undefined if no worker is sound and none may be made.
+ */
+export function assignWorker(
+  staffs: Staff[],
+  caller: Address | undefined,
+  addressFor: (agent: string) => Address,
+): { worker: Worker; reason: WorkerChoice["reason"] } | undefined {
+  const choice = chooseWorker(staffs, caller);
+  if (choice?.reason !== "new") {
+    if (choice) choice.worker.load++;
+    return choice;
+  }
+  const { agent, workers } = choice.staff;
+  const worker: Worker = { address: addressFor(agent), made: true, status: "hibernated", load: 1, activeAt: 0 };
+  workers.push(worker);
+  return { worker, reason: "new" };
+}
+
+/** Why a task has nowhere to go: no agent has the skill, none that has it may be reached, or they have no worker. */
+export function noRoute(skill: string, isKnown: boolean, isAllowed: boolean): Refusal {
+  const name = `the skill ${JSON.stringify(skill)}`;
+  if (!isKnown) return { code: "unknown_skill", message: `no deployed agent has ${name}` };
+  return isAllowed
+    ? { code: "no_worker", message: `no sound worker has ${name}, and workers.max allows no new one` }
+    : { code: "forbidden", message: `the agent may not reach any that has ${name}: add one to its \`calls\` list` };
 }

@@ -34,8 +34,11 @@ export interface CronOptions {
   overlap?: "skip" | "queue" | "interrupt";
 }
 
+/** An agent's name, or a skill that an agent in `calls` has. */
+export type CallTarget = string | { skill: string };
+
 export interface CallOptions {
-  /** Default: a new session for this call alone. */
+  /** Default: a new session for this call alone, or the best worker for a skill. */
   session?: string;
   busy?: BusyPolicy;
   /** Files and folders to copy to the same paths in the other session's workspace, before its turn. */
@@ -70,9 +73,9 @@ export interface Context<State, Tools = StepTools> {
   unschedule(name: string): void;
 
   /** Gives a task to an agent that is in `calls`, and waits for its output. Throws `CallError`. */
-  call<Output = unknown>(agent: string, input: unknown, options?: CallOptions): Promise<Output>;
+  call<Output = unknown>(target: CallTarget, input: unknown, options?: CallOptions): Promise<Output>;
   /** The same, but resolves once the task is accepted, and the task outlives this turn. */
-  send(agent: string, input: unknown, options?: CallOptions): Promise<{ taskId: string; sessionId: string }>;
+  send(target: CallTarget, input: unknown, options?: CallOptions): Promise<{ taskId: string; sessionId: string }>;
   /** Like `Promise.all(items.map(work))`, with at most `concurrency` (default 16) at a time. After a failure no more start. */
   map<Item, Result>(
     items: Iterable<Item>,

@@ -2,7 +2,7 @@ import { type Address, addressOf, peerOf, resolvePeer, tenantOf } from "../proto
 import { messageOf } from "../protocol/errors.ts";
 import type { AskMessage } from "../protocol/guest.ts";
 import { type Limits, overLimit } from "../protocol/limits.ts";
-import type { Accepted, Ask, CallSite, Purpose, ResponsePart } from "../protocol/records.ts";
+import type { Accepted, Ask, CallSite, Posted, Purpose, ResponsePart } from "../protocol/records.ts";
 import { type TaskKey, taskKeyFor } from "../protocol/task-key.ts";
 import type { Gate } from "./gate.ts";
 import type { Waits } from "./waits.ts";
@@ -12,6 +12,10 @@ type Probe = Extract<Purpose, { kind: "probe" }>;
 
 /** A cycle of more sessions than this goes unnoticed; a probe must fit in a record. */
 const MAX_PROBE_PATH = 128;
+
+/** Made from the effect's id, so that a repeat is the same task. */
+export const childKeyOf = (caller: Address, task: TaskKey, effect: number): TaskKey =>
+  taskKeyFor(caller, `${task} ${effect}`);
 
 /** A turn's calls to other agents. Every message leaves through the outbox, as a `posted` record. */
 export class Calls {
@@ -36,7 +40,7 @@ export class Calls {
   start(task: Accepted, { effect, data }: AskMessage, call: Call, declared: readonly string[]): void {
     const refuse = (code: string, message: string): void => this.#waits.answer(effect, { error: { code, message } });
     const site = this.#siteOf(task, effect);
-    if (!declared.includes(call.agent)) {
+    if ("agent" in call && !declared.includes(call.agent)) {
       refuse("forbidden", `the agent may not reach ${JSON.stringify(call.agent)}: add it to its \`calls\` list`);
     } else if (call.kind === "call" && site.depth > this.#limits.callDepth) {
       refuse("limit_exceeded", overLimit("the depth of calls", "callDepth", this.#limits.callDepth));
@@ -46,7 +50,7 @@ export class Calls {
         const purpose: Purpose = { kind: "task", busy, files, caller: call.kind === "call" ? site : undefined };
         this.#gate.append({
           type: "posted",
-          ...this.#childOf(task.key, effect, call),
+          ...this.#childOf(task.key, effect, call, declared),
           trace: task.trace,
           purpose,
           site,
@@ -86,7 +90,7 @@ export class Calls {
     } else if (!path.includes(self) && path.length < MAX_PROBE_PATH) {
       const purpose: Probe = { kind: "probe", origin, path: [...path, self] };
       const children = this.#openCalls().map(([effect, call]) => this.#childOf(turn.key, effect, call));
-      const bySession = new Map(children.map((child) => [child.to, child]));
+      const bySession = new Map(children.map((child) => [typeof child.to === "string" ? child.to : child.key, child]));
       // When a wide fan-out's tasks all call back, each one's probe needs to go only to itself.
       const direct = bySession.get(resolvePeer(this.#address, origin.peer));
       for (const child of direct ? [direct] : bySession.values())
@@ -117,10 +121,12 @@ export class Calls {
     return { peer: peerOf(this.#address), key, effect, depth: (caller?.depth ?? 0) + 1 };
   }
 
-  /** Made from the effect's id, so that a repeat is the same task in the same session. */
-  #childOf(task: TaskKey, effect: number, { agent, session }: Call): { to: Address; key: TaskKey } {
-    const key = taskKeyFor(this.#address, `${task} ${effect}`);
+  /** Only the call itself names the `agents` that routing may choose. A cancel or a probe follows it. */
+  #childOf(task: TaskKey, effect: number, call: Call, agents: readonly string[] = []): Pick<Posted, "to" | "key"> {
+    const key = childKeyOf(this.#address, task, effect);
+    const { session } = call;
+    if ("skill" in call) return { to: { skill: call.skill, session, agents }, key };
     const tenant = tenantOf(this.#address);
-    return { to: addressOf({ tenant, agent, sessionId: session ?? `call-${key}` }, this.#limits), key };
+    return { to: addressOf({ tenant, agent: call.agent, sessionId: session ?? `call-${key}` }, this.#limits), key };
   }
 }

@@ -12,6 +12,7 @@ import { type HandlerOptions, Handlers } from "./handlers.ts";
 import type { LoadedAgent } from "./loaded-agent.ts";
 import { memoryPacks } from "./memory-files.ts";
 import { sendJob } from "./memory-jobs.ts";
+import { MemoryRouter } from "./memory-router.ts";
 import { MemorySession, type Message, type Outside } from "./memory-session.ts";
 import { VirtualTime } from "./virtual-time.ts";
 
@@ -27,6 +28,7 @@ export class MemoryFleet {
   readonly #agents: Map<string, LoadedAgent>;
   readonly #sessions = new Map<Address, MemorySession>();
   readonly #outside: Outside;
+  readonly #router: MemoryRouter;
   #messages = 0;
 
   constructor(agents: LoadedAgent[], options: HandlerOptions, now: number) {
@@ -36,6 +38,7 @@ export class MemoryFleet {
     );
     this.handlers = new Handlers(options, this.time);
     this.#agents = new Map(agents.map((agent) => [agent.manifest.name, agent]));
+    this.#router = new MemoryRouter(agents, (agent, sessionId) => this.session(agent, sessionId));
     this.#outside = {
       packs: memoryPacks(),
       handlers: this.handlers,
@@ -57,6 +60,11 @@ export class MemoryFleet {
     const session = this.#sessions.get(address) ?? new MemorySession(address, agent, this.time, this.#outside);
     this.#sessions.set(address, session);
     return session;
+  }
+
+  /** The session that a task for this skill would go to now. */
+  sessionFor(skill: string, session: string | undefined): MemorySession {
+    return this.#router.choose({ skill, session, agents: [...this.#agents.keys()] }, undefined);
   }
 
   /** A message from the test itself. Gives its key. */
@@ -83,12 +91,16 @@ export class MemoryFleet {
   }
 
   /** The sender hears of a refusal, and of the receipt of a `send`. */
-  #post(from: Address, { to, key, trace, purpose, site, data = NO_INPUT }: Posted): void {
-    this.deliver(to, { key, trace, purpose, input: data }, (verdict) => {
+  #post(from: Address, { to: target, key, trace, purpose, site, data = NO_INPUT }: Posted): void {
+    const route = typeof target === "string" ? target : this.#router.route(key, target, from);
+    const to = typeof route === "string" ? route : "";
+    const onVerdict = (verdict: Verdict): void => {
       const error = isRefusal(verdict) ? verdict : undefined;
       if (!site || !(error || (purpose.kind === "task" && !purpose.caller))) return;
       const input = Buffer.from(JSON.stringify({ taskId: taskIdOf(to, key), sessionId: partsOf(to).sessionId }));
       this.deliver(from, { key: site.key, trace, input, purpose: { kind: "answer", effect: site.effect, error } });
-    });
+    };
+    if (typeof route === "string") this.deliver(to, { key, trace, purpose, input: data }, onVerdict);
+    else onVerdict(route);
   }
 }

@@ -70,6 +70,10 @@ export class MemorySession {
     return this.#core?.fold ?? this.journal.foldTo();
   }
 
+  get isAwake(): boolean {
+    return this.#core !== undefined;
+  }
+
   /** With no message, only wakes it. */
   dispatch(message?: Message, onVerdict?: (verdict: Verdict) => void): void {
     const tasks = message ? [{ ...message, inputHash: digestOf(message.input) }] : [];

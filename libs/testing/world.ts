@@ -29,6 +29,8 @@ export interface TestWorld<Agent = unknown> {
   session(sessionId?: string): TestSession<Agent>;
   /** One of the `others`. */
   agent<Other = unknown>(name: string): { session(sessionId: string): TestSession<Other> };
+  /** The session that a task for this skill would go to now: the best worker, unless one is named. */
+  skill<Other = Agent>(name: string, sessionId?: string): TestSession<Other>;
   /** Ends the agents' processes. */
   close(): Promise<void>;
 }
@@ -65,6 +67,7 @@ export async function testAgent<Agent = unknown>(
     },
     session: (sessionId = "main") => new TestSession(fleet, fleet.session(name, sessionId)),
     agent: (other) => ({ session: (sessionId) => new TestSession(fleet, fleet.session(other, sessionId)) }),
+    skill: (skill, sessionId) => new TestSession(fleet, fleet.sessionFor(skill, sessionId)),
     close: () => fleet.close(),
   };
 }

@@ -1,19 +1,14 @@
-import { z } from "zod";
-import { isUnavailable } from "../../libs/bus/retry.ts";
+import { isUnavailable, retrying, within } from "../../libs/bus/retry.ts";
 import { needsBlob, putBlob } from "../../libs/journal/blobs.ts";
 import { latestRecordOf } from "../../libs/journal/packing.ts";
+import { type SkillTask, sendBySkill } from "../../libs/journal/routed.ts";
 import type { Submission } from "../../libs/journal/submissions.ts";
 import { type Address, agentPathOf, checkAddress } from "../../libs/protocol/address.ts";
 import { DormouseError, errorOf } from "../../libs/protocol/errors.ts";
 import { NO_INPUT } from "../../libs/protocol/payload.ts";
 import type { Purpose, TaskRecord } from "../../libs/protocol/records.ts";
-import {
-  freshTaskKey,
-  MAX_IDEMPOTENCY_KEY_LENGTH,
-  splitTaskId,
-  type TaskKey,
-  taskKeyFor,
-} from "../../libs/protocol/task-key.ts";
+import { ROUTING_SUBJECT, type RoutingApi } from "../../libs/protocol/routing.ts";
+import { freshTaskKey, splitTaskId, type TaskKey, taskKeyFor } from "../../libs/protocol/task-key.ts";
 import { traceIdFrom } from "../../libs/protocol/trace.ts";
 import { TASK_DELETED } from "../../libs/session/inbox.ts";
 import { receiptOf } from "../../libs/session/public.ts";
@@ -24,9 +19,9 @@ import { renderTask } from "./render.ts";
 
 /** A cancel is only reported as done once the work has stopped. */
 export const CANCEL_WAIT_MS = 30_000;
+const ROUTING_PATIENCE_MS = 5000;
 
-export const taskInput = z.unknown().refine((input) => input !== undefined, "missing");
-export const idempotencyKey = z.string().min(1).max(MAX_IDEMPOTENCY_KEY_LENGTH);
+export { idempotencyKey, taskInput } from "../../libs/protocol/schemas.ts";
 
 export interface TaskName {
   address: Address;
@@ -59,9 +54,12 @@ const noSuchTask = (): DormouseError => new DormouseError("not_found", "there is
 /** What callers do with tasks, whichever protocol they speak. */
 export class Tasks {
   readonly #gateway: Gateway;
+  readonly #routing: RoutingApi;
 
   constructor(gateway: Gateway) {
     this.#gateway = gateway;
+    const routing = gateway.calls.to<RoutingApi>(ROUTING_SUBJECT, "state-store");
+    this.#routing = retrying(routing, () => within(ROUTING_PATIENCE_MS));
   }
 
   locate(tenant: string, taskId: string): TaskName {
@@ -82,6 +80,15 @@ export class Tasks {
     if (!agents.peek(agentPathOf(address))) await agents.get(agentPathOf(address));
     const payload = needsBlob(encoded) ? await putBlob(store, address, encoded) : encoded;
     return this.#submit({ address, key, trace: traceIdFrom(traceparent), input: payload, purpose }, wait);
+  }
+
+  /** The same for a task that names a skill. */
+  sendBySkill(task: SkillTask, wait?: Wait): Promise<TaskReply> {
+    const { config, store } = this.#gateway;
+    return sendBySkill({ routing: this.#routing, store, limits: config.limits }, task, {
+      submit: (submission) => this.#submit(submission, wait),
+      found: (address, record) => this.#reply({ address, key: record.key }, record),
+    });
   }
 
   async get(task: TaskName, wait: Wait): Promise<TaskReply> {

@@ -2,13 +2,14 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { z } from "zod";
 import type { Purpose } from "../../../libs/protocol/records.ts";
 import { parse } from "../../../libs/protocol/schema-issues.ts";
-import { busyPolicy, label } from "../../../libs/protocol/schemas.ts";
+import { busyPolicy, label, skill } from "../../../libs/protocol/schemas.ts";
 import { taskIdOf } from "../../../libs/protocol/task-key.ts";
 import type { Gateway } from "../gateway.ts";
 import { addressIn, SESSION_PATH, waitIn, whileWanted } from "../requests.ts";
 import { CANCEL_WAIT_MS, idempotencyKey, type Sending, type TaskReply, Tasks, taskInput, type Wait } from "../tasks.ts";
 
 const taskBody = z.strictObject({ input: taskInput, busy: busyPolicy.optional() });
+const skillTaskBody = taskBody.extend({ skill, session_id: z.string().optional() });
 const signalBody = z.strictObject({ data: z.unknown().default(null) }).prefault({});
 
 type ByTask = { Params: { id: string } };
@@ -44,6 +45,15 @@ export function taskRoutes(app: FastifyInstance, gateway: Gateway): void {
       reply,
       await tasks.send(sendingOf(request, input, busy && { kind: "task", busy }), waitOf(request, reply)),
     );
+  });
+
+  app.post("/v1/tasks", async (request, reply) => {
+    const { session_id: session, skill, input, busy } = parse(skillTaskBody, request.body, "body");
+    const { tenant, headers } = request;
+    const key = parse(idempotencyKey.optional(), headers["idempotency-key"], "Idempotency-Key");
+    const traceparent = headers.traceparent as string | undefined;
+    const sending = { tenant, skill, session, input, busy, idempotencyKey: key, traceparent };
+    return answer(reply, await tasks.sendBySkill(sending, waitOf(request, reply)));
   });
 
   app.post<{ Params: { name: string } }>(`${SESSION_PATH}/signals/:name`, async (request, reply) => {

@@ -115,7 +115,9 @@ export class Connection {
     if (frame.type !== "send")
       return (await this.#tasks[frame.type](this.#tasks.locate(tenant, frame.task_id), wait)).render;
     // The wait comes apart from the sending, or it would hold up the session's next frame.
-    const receipt = await this.#send(frame, frame.input, frame.busy && { kind: "task", busy: frame.busy });
+    const receipt = await ("skill" in frame
+      ? this.#sendBySkill(frame)
+      : this.#send(frame, frame.input, frame.busy && { kind: "task", busy: frame.busy }));
     if (wait.milliseconds === 0) return receipt.render;
     const task = await this.#tasks
       .get(receipt, wait)
@@ -123,10 +125,21 @@ export class Connection {
     return task.render;
   }
 
-  #send(frame: Frame<"send" | "signal">, input: unknown, purpose: Purpose | undefined): Promise<TaskReply> {
+  #send(
+    frame: Extract<Frame<"send" | "signal">, { agent: string }>,
+    input: unknown,
+    purpose: Purpose | undefined,
+  ): Promise<TaskReply> {
     const address = this.#addressOf(frame);
     const sending = { address, input, purpose, idempotencyKey: frame.idempotency_key, traceparent: frame.traceparent };
     return this.#order.inTurn(address, () => this.#tasks.send(sending));
+  }
+
+  #sendBySkill(frame: Extract<Frame, { skill: string }>): Promise<TaskReply> {
+    const { skill, session_id: session, input, busy, idempotency_key: idempotencyKey, traceparent } = frame;
+    const sending = { tenant: this.#identity.tenant, skill, session, input, busy, idempotencyKey, traceparent };
+    const send = (): Promise<TaskReply> => this.#tasks.sendBySkill(sending);
+    return session === undefined ? send() : this.#order.inTurn(JSON.stringify([skill, session]), send);
   }
 
   #addressOf({ agent, session_id }: { agent: string; session_id: string }): Address {
