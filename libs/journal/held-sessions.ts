@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import { isUnavailable, retrying, within } from "../bus/retry.ts";
 import type { Address } from "../protocol/address.ts";
 import { messageOf, type Refusal } from "../protocol/errors.ts";
-import type { Dispatch, DispatchAnswer } from "../protocol/fleet.ts";
+import { type Dispatch, type DispatchAnswer, wakeReasonOf } from "../protocol/fleet.ts";
 import type { Limits } from "../protocol/limits.ts";
 import { makesSession, STORE_FULL } from "../session/inbox.ts";
 import { Session } from "../session/session.ts";
@@ -18,6 +18,10 @@ const REOPEN_MS = 1000;
 const WAKE_RETRIES_MS = [50, 200, 800];
 const MAX_FAULT_LENGTH = 500;
 const NO_SESSION: Refusal = { code: "not_found", message: "the session does not exist" };
+const ARCHIVE_AWAY: Refusal = {
+  code: "unavailable",
+  message: "the session is archived, and object storage cannot be reached: send it again later",
+};
 const RETRY: DispatchAnswer = { retry: true };
 
 export interface HeldSessionsOptions {
@@ -117,12 +121,22 @@ export class HeldSessions {
       const lock = await store.lock({ address, node, attempt, create, keys: tasks.map(({ key }) => key) });
       if ("heldBy" in lock) return { answer: lock };
       if ("fault" in lock) return { answer: refuseAll(dispatch, faultRefusal(lock.fault)) };
-      if ("refused" in lock)
+      if ("refused" in lock) {
+        if (lock.refused === "unreachable") return { answer: refuseAll(dispatch, ARCHIVE_AWAY) };
         return { answer: lock.refused === "absent" ? refuseAll(dispatch, full ? STORE_FULL : NO_SESSION) : RETRY };
+      }
 
       const patient = retrying(store, () => within(LOAD_PATIENCE_MS));
       const fold = await loadFold(patient, address, lock);
-      const core = new Session({ address, fold, newestStamp: lock.newestStamp, limits, node: hostFor && node });
+      const core = new Session({
+        address,
+        fold,
+        newestStamp: lock.newestStamp,
+        origin: lock.origin,
+        wokenFor: wakeReasonOf(dispatch),
+        limits,
+        node: hostFor && node,
+      });
       const fence = { epoch: lock.epoch, node, attempt };
       const session = new HeldSession({ address, origin: lock.origin, fence, core, store, clock: this.#clock, log });
       session.host = hostFor?.(session);

@@ -57,8 +57,10 @@ export async function loadFold(
   return fold;
 }
 
+/** Tells repeats from new tasks. */
 export async function lookUpAll(store: JournalStore, address: Address, keys: TaskKey[]): Promise<FoundTask[]> {
   const found: FoundTask[] = [];
-  while (found.length < keys.length) found.push(...(await store.lookUp({ address, keys: keys.slice(found.length) })));
+  while (found.length < keys.length)
+    found.push(...(await store.lookUp({ address, keys: keys.slice(found.length), recent: true })));
   return found;
 }

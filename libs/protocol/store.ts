@@ -5,6 +5,7 @@ import type { Dispatch, DispatchAnswer } from "./fleet.ts";
 import type { AgentVersion } from "./manifest.ts";
 import type { BlobRef, Payload } from "./payload.ts";
 import type { TaskRecord } from "./records.ts";
+import type { RegistryApi } from "./registry.ts";
 import type { TaskKey } from "./task-key.ts";
 import type { PackStore } from "./workspace.ts";
 
@@ -21,6 +22,13 @@ export interface LockRequest {
 
 /** A task's latest record; `deleted` if it went with its session; null if the session never had it. */
 export type FoundTask = TaskRecord | "deleted" | null;
+
+export interface LookUpRequest {
+  address: Address;
+  keys: TaskKey[];
+  /** Tasks whose last record is over a day old may be missed, so that a new task never waits for object storage. */
+  recent?: true;
+}
 
 /** The start of what a session is rebuilt from. Entries past these come from `read`. */
 export interface SessionImage {
@@ -39,8 +47,12 @@ export interface Lock extends SessionImage {
   allNew: boolean;
 }
 
-/** `stale`: the node has made a later attempt, or this one has already been given up. */
-export type LockResult = Lock | { heldBy: string } | { fault: string } | { refused: "absent" | "stale" };
+/**
+ * `stale`: the node has made a later attempt, or this one has already been given up.
+ * `unreachable`: the session is archived, and object storage is away.
+ */
+export type LockResult =
+  Lock | { heldBy: string } | { fault: string } | { refused: "absent" | "stale" | "unreachable" };
 
 export interface Fence {
   epoch: number;
@@ -97,7 +109,7 @@ export interface JournalStore {
   /** Gives up the node's lock, and keeps the session from being woken until `clearFault`. */
   markFaulty(request: { address: Address; node: string; reason: string }): Promise<void>;
   /** Answers for at least the first key. */
-  lookUp(request: { address: Address; keys: TaskKey[] }): Promise<FoundTask[]>;
+  lookUp(request: LookUpRequest): Promise<FoundTask[]>;
   /** Some of the entries that hold records past `after`, oldest first. */
   read(request: { address: Address; after: number }): Promise<{ head: number; entries: Uint8Array[] }>;
   survey(request: { partition: number }): Promise<Survey>;
@@ -124,6 +136,8 @@ export interface SessionQuery {
   /** The session id to continue after. */
   after?: string;
   limit: number;
+  /** Archived sessions may be left out, but for faulty ones, which spares walking past them. */
+  hot?: true;
 }
 
 export const SECRET_NAME = /^[A-Za-z][A-Za-z0-9_]{0,127}$/;
@@ -152,7 +166,7 @@ export interface SecretStore {
   readSecrets(request: { tenant: string; names: string[] }): Promise<Secret[]>;
 }
 
-export interface StoreApi extends JournalStore, BlobStore, PackStore, SecretStore {
+export interface StoreApi extends JournalStore, BlobStore, PackStore, SecretStore, RegistryApi {
   fleet(request: object): Promise<{ partitions: number }>;
   /** Journals tasks while there is no node to do it. */
   dispatch(dispatch: Dispatch): Promise<DispatchAnswer>;
@@ -168,8 +182,8 @@ export interface StoreApi extends JournalStore, BlobStore, PackStore, SecretStor
   /** In the byte order of their ids. `info` is null for one that has just been deleted. */
   listSessions(request: SessionQuery): Promise<{ sessionId: string; info: SessionInfo | null }[]>;
   clearFault(request: { address: Address }): Promise<void>;
-  /** Gives what the session was, or null if there was none. */
-  erase(request: { address: Address }): Promise<SessionInfo | null>;
+  /** Gives what the session was, or null if there was none, or if it has another head than `head`. */
+  erase(request: { address: Address; head?: number }): Promise<SessionInfo | null>;
 
   /** Moves an uploaded bundle to object storage. */
   storeBundle(request: { tenant: string; version: string; upload: BlobRef }): Promise<void>;

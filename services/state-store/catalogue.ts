@@ -3,16 +3,13 @@ import { DormouseError } from "../../libs/protocol/errors.ts";
 import type { SessionInfo, StoreApi } from "../../libs/protocol/store.ts";
 import { type ImageReply, type InfoReply, imageOf, infoOf } from "./replies.ts";
 import type { Scripts } from "./scripts.ts";
+import type { Archives } from "./tiers/archives.ts";
+import type { PlaceReply } from "./tiers/format.ts";
 
 type Catalogue = Pick<StoreApi, "describe" | "clearFault" | "open" | "listSessions" | "erase">;
 
-/** No UTF-8 text has this byte, so it sorts after every id with a given start. */
-const LAST_BYTE = Buffer.of(0xff);
-
-const bound = (kind: "[" | "(", ...parts: Buffer[]): Buffer => Buffer.concat([Buffer.from(kind), ...parts]);
-
 /** Looks at sessions without waking them, and erases them. */
-export function catalogue(scripts: Scripts): Catalogue {
+export function catalogue(scripts: Scripts, archives: Archives): Catalogue {
   const describe = async ({ address }: { address: Address }): Promise<SessionInfo | null> => {
     const reply = await scripts.onOwner<[InfoReply] | null>("describe", address, 0);
     return reply && infoOf(reply[0]);
@@ -24,17 +21,17 @@ export function catalogue(scripts: Scripts): Catalogue {
     clearFault: ({ address }) => scripts.onOwner("fault", address, "", ""),
 
     async open({ address }) {
-      const reply = await scripts.onOwner<[InfoReply, ImageReply] | null>("describe", address, 1);
-      return reply && { info: infoOf(reply[0]), image: imageOf(reply[1]) };
+      const reply = await scripts.onOwner<[InfoReply, ImageReply | PlaceReply] | null>("describe", address, 1);
+      if (!reply) return null;
+      const info = infoOf(reply[0]);
+      if (!info.archived) return { info, image: imageOf(reply[1] as ImageReply) };
+      return { info, image: await archives.read(address, reply[1] as PlaceReply, (archive) => archive.image()) };
     },
 
-    async listSessions({ agentPath, prefix, after, limit }) {
-      const start = Buffer.from(prefix);
-      const last = after === undefined ? undefined : Buffer.from(after);
-      const from = last && last.compare(start) >= 0 ? bound("(", last) : bound("[", start);
-      const to = bound("(", start, LAST_BYTE);
+    async listSessions({ agentPath, prefix, after, limit, hot }) {
+      const last = after !== undefined && Buffer.from(after).compare(Buffer.from(prefix)) >= 0 ? [after] : [];
       const pages = Array.from({ length: scripts.partitions }, (_, partition) =>
-        scripts.onPartition<Buffer[]>("list", partition, agentPath, from, to, limit),
+        scripts.onPartition<Buffer[]>("list", partition, agentPath, prefix, limit, Number(hot === true), ...last),
       );
       const ids = (await Promise.all(pages)).flat().sort(Buffer.compare).slice(0, limit);
       const infos = await Promise.all(
@@ -43,8 +40,12 @@ export function catalogue(scripts: Scripts): Catalogue {
       return ids.map((id, index) => ({ sessionId: id.toString(), info: infos[index] ?? null }));
     },
 
-    async erase({ address }) {
-      const reply = await scripts.onOwner<InfoReply | Buffer | null>("erase", address, partsOf(address).sessionId);
+    async erase({ address, head }) {
+      const erase = (restorer: string) =>
+        scripts.onOwner<InfoReply | Buffer | null>("erase", address, partsOf(address).sessionId, restorer, head ?? "");
+      let reply = await erase("");
+      while (Buffer.isBuffer(reply) && reply.toString() === "archived")
+        reply = await erase(await archives.rescueKeys(address));
       if (Buffer.isBuffer(reply))
         throw new DormouseError("unavailable", "the session's messages to other agents are still on their way");
       const info = reply && infoOf(reply);

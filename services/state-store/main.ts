@@ -27,9 +27,14 @@ import { redisBlobs } from "./redis-blobs.ts";
 import { redisJournal } from "./redis-journal.ts";
 import { registry } from "./registry.ts";
 import { startRetention } from "./retention/start.ts";
+import { notingUploads } from "./retention/uploads.ts";
 import { Scripts } from "./scripts.ts";
 import { secrets } from "./secrets.ts";
+import { Router } from "./skills/router.ts";
 import { startSkills } from "./skills/start.ts";
+import { Archives } from "./tiers/archives.ts";
+import { Objects } from "./tiers/objects.ts";
+import { announceMoves, startArchiver } from "./tiers/start.ts";
 
 /** For one pack. After that the outbox starts the whole copy again. */
 const GRANT_PATIENCE_MS = 5000;
@@ -44,24 +49,27 @@ export async function start(context: ServiceContext): Promise<RunningService> {
 
   const scripts = new Scripts(redis, partitions);
   const isFull = await watchWatermark(redis, config.redisWatermark);
-  const blobs = redisBlobs(scripts, isFull);
-  const packs = packStore(scripts, storage);
+  const objects = new Objects(storage);
+  const archives = new Archives(scripts, objects, announceMoves(context));
+  const blobs = redisBlobs(scripts, isFull, archives);
+  const packs = notingUploads(packStore(scripts, storage), scripts, config.collection);
   const submissions = new Submissions(bus);
   submissions.partitions = partitions;
   const grant = granting(
     retrying(packs, () => within(GRANT_PATIENCE_MS)),
     config,
   );
+  const router = new Router(context, scripts, isFull, () => api);
   const outbox = new Outbox(
     scripts,
     new StreamWriter(bus),
-    new Courier(submissions, blobs, grant),
+    new Courier(submissions, blobs, grant, router),
     audienceOf(bus),
     log,
   );
   const announce = announceCommits(bus);
   let commits = 0;
-  const journal = redisJournal(scripts, (address, entry, packed) => {
+  const journal = redisJournal(scripts, archives, (address, entry, packed) => {
     commits++;
     announce(address, packed);
     outbox.take(address, entry);
@@ -74,7 +82,7 @@ export async function start(context: ServiceContext): Promise<RunningService> {
   const api: StoreApi = {
     ...sessionStore,
     ...packs,
-    ...catalogue(scripts),
+    ...catalogue(scripts, archives),
     ...metering(scripts),
     ...secrets(redis, config.secretsKey),
     ...registry(scripts, blobs, storage, (agent) => bus.send(subjects.deploys, agent)),
@@ -83,7 +91,8 @@ export async function start(context: ServiceContext): Promise<RunningService> {
   };
   const server = serve(bus, subjects.store, api, log);
   const parts = { ...context, store: api, scripts, storage, submissions, isFull };
-  const features = [startSkills, startRetention, startBackup].map((startFeature) => startFeature(parts));
+  const features = [startSkills(parts, router), startRetention(parts), startBackup(parts)];
+  const archiver = await startArchiver(parts, objects);
   const stopBlobs = servePublicBlobs(bus, blobs, limits);
 
   return {
@@ -92,6 +101,7 @@ export async function start(context: ServiceContext): Promise<RunningService> {
     async stop() {
       stopBlobs();
       eraser.stop();
+      archiver.stop();
       await Promise.all([server.drain(), ...features.map((feature) => feature.stop())]);
       await Promise.all([outbox.stop(), merger.stop()]);
       redis.disconnect();

@@ -3,7 +3,7 @@ import type { Address } from "../../libs/protocol/address.ts";
 import type { Payload } from "../../libs/protocol/payload.ts";
 import { type Field, snapshotOf } from "./replies.ts";
 import { asBuffer, type Scripts } from "./scripts.ts";
-import { packSegment, SEGMENT_BYTES, type SegmentEntry, unpackSegment } from "./segments.ts";
+import { packSegment, SEGMENT_BYTES, type SegmentEntry, sizeOf, unpackSegment } from "./segments.ts";
 import { shrinkSnapshot } from "./shrink-snapshot.ts";
 
 /** A session's oldest loose entries, and its last segment if they may join it; or its snapshot; or nothing. */
@@ -15,8 +15,6 @@ export interface Claim {
 }
 
 type ClaimReply = [address: Buffer, loose: Buffer[], ends: number[], lastSegment: Buffer | null, snapshot?: Field[]];
-
-const sizeOf = (entries: SegmentEntry[]): number => entries.reduce((sum, { packed }) => sum + packed.length, 0);
 
 /** Claims the partition's next session that is due for a merge. */
 export async function claimMerge(scripts: Scripts, partition: number): Promise<Claim | null> {

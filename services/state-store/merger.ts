@@ -3,15 +3,13 @@ import type { Logger } from "pino";
 import { isUnavailable } from "../../libs/bus/retry.ts";
 import { DormouseError } from "../../libs/protocol/errors.ts";
 import { claimMerge, merge } from "./merge.ts";
+import { restWhileBusy } from "./rest.ts";
 import type { Scripts } from "./scripts.ts";
 
 const POLL_MS = 1000;
 const MERGES_PER_VISIT = 32;
-/** The share of its time past which the event loop counts as busy with commits and reads. */
-const BUSY = 0.1;
 /** A busy state-store still merges for about one part in this many of the time, so that Redis does not fill up. */
 const MOST_RESTS = 50;
-const LONGEST_REST_MS = 100;
 
 /** Merges sessions' loose entries into segments, one at a time, giving way to other work. */
 export class Merger {
@@ -57,16 +55,8 @@ export class Merger {
       const claim = await claimMerge(this.#scripts, partition);
       if (!claim) return false;
       await merge(this.#scripts, claim);
-      await restWhileBusy(Math.min(performance.now() - startedAt, LONGEST_REST_MS), signal);
+      await restWhileBusy(performance.now() - startedAt, MOST_RESTS, signal);
     }
     return true;
-  }
-}
-
-async function restWhileBusy(restMs: number, signal: AbortSignal): Promise<void> {
-  const before = performance.eventLoopUtilization();
-  for (let rests = 0; rests < MOST_RESTS; rests++) {
-    await sleep(restMs, undefined, { signal });
-    if (performance.eventLoopUtilization(before).utilization < BUSY) return;
   }
 }

@@ -1,4 +1,4 @@
-/** Reads what `readJournal`, `readImage` and `readInfo` in keys.lua give. */
+/** Reads what `readJournal`, `readImage` and `readInfo` in reading.lua give. */
 
 import type { Payload } from "../../libs/protocol/payload.ts";
 import type { SessionImage, SessionInfo } from "../../libs/protocol/store.ts";
@@ -33,7 +33,17 @@ export function imageOf([origin, head, snapshot, after, ...journal]: ImageReply)
   return { origin, head, entries, snapshot: snapshotOf(snapshot) };
 }
 
-export const infoOf = ([created, updated, epoch, head, unfinished, holder, busy, fault]: InfoReply): SessionInfo => ({
+export const infoOf = ([
+  created,
+  updated,
+  epoch,
+  head,
+  unfinished,
+  holder,
+  busy,
+  fault,
+  archived,
+]: InfoReply): SessionInfo => ({
   createdAt: numberOf(created),
   updatedAt: numberOf(updated),
   epoch: numberOf(epoch),
@@ -42,4 +52,5 @@ export const infoOf = ([created, updated, epoch, head, unfinished, holder, busy,
   busy: numberOf(busy) === 1,
   holder: holder?.toString(),
   fault: fault?.toString(),
+  archived: archived ? true : undefined,
 });

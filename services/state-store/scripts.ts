@@ -4,7 +4,11 @@ import { partitionOf } from "../../libs/protocol/address.ts";
 
 type Argument = string | number | Buffer;
 
-const fileOf = (name: string): URL => new URL(`lua/${name}.lua`, import.meta.url);
+/** Every turn pays for each function that comes before the commit's script, so that gets only those it needs. */
+const filesOf = (name: string): URL[] =>
+  (name === "commit" ? ["keys", name] : ["keys", "stubs", "reading", name]).map(
+    (part) => new URL(`lua/${part}.lua`, import.meta.url),
+  );
 
 /** Bytes as ioredis wants them: it would send any other view as text. */
 export const asBuffer = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
@@ -23,7 +27,7 @@ export class Scripts {
 
   run<Reply>(name: string, prefix: string, ...args: Argument[]): Promise<Reply> {
     this.#cork();
-    if (!this.#scripts.has(name)) this.#scripts.set(name, defineScript(this.redis, fileOf("keys"), fileOf(name)));
+    if (!this.#scripts.has(name)) this.#scripts.set(name, defineScript(this.redis, ...filesOf(name)));
     return (this.#scripts.get(name) as Script)(prefix, ...args);
   }
 

@@ -12,6 +12,8 @@ export interface SegmentEntry {
   packed: Uint8Array;
 }
 
+export const sizeOf = (entries: SegmentEntry[]): number => entries.reduce((sum, { packed }) => sum + packed.length, 0);
+
 /** Each end is stored as its distance from the one before, which compresses to almost nothing. */
 type Stored = [steps: number[], entries: Uint8Array[]];
 

@@ -134,9 +134,10 @@ export function sessionRoutes(app: FastifyInstance, gateway: Gateway): void {
       const items: SessionSummary[] = [];
       let after = cursor;
       // One more than a page shows whether another page follows.
-      const step = status ? SCAN_STEP : Math.min(SCAN_STEP, limit + 1);
-      for (let scanned = 0; scanned < MAX_SCANNED; scanned += step) {
-        const sessions = await store.listSessions({ agentPath, prefix, after, limit: step });
+      let step = Math.min(SCAN_STEP, limit + 1);
+      const hot = (status && status !== "archived") || undefined;
+      for (let scanned = 0; scanned < MAX_SCANNED; scanned += step, step = Math.min(SCAN_STEP, 2 * step)) {
+        const sessions = await store.listSessions({ agentPath, prefix, after, limit: step, hot });
         for (const { sessionId, info } of sessions) {
           const summary = info && summaryOf(agent, sessionId, info);
           if (summary && (status ?? summary.status) === summary.status) {

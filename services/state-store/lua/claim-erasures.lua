@@ -12,7 +12,9 @@ for _, item in ipairs(redis.call('ZRANGE', erasuresKey, '-inf', now, 'BYSCORE', 
     redis.call('ZREM', erasuresKey, item)
   elseif redis.call('HEXISTS', metaKey(address), 'holder') == 0 then
     -- It never came to exist. If it does after all, it begins at a position whose objects are not being erased.
+    thaw(address)
     redis.call('HSET', metaKey(address), 'origin', origin + 1, 'head', origin + 1)
+    queueMove(address, now)
     claimed[#claimed + 1] = item
   end
 end

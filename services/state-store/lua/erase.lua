@@ -1,31 +1,30 @@
--- ARGV: address, session id. Erases a session unless it has unfinished tasks that could still end, and gives what it was; or 'posting', to be tried again.
--- Its task keys stay: they are hashes, and they keep a repeat of an old task from bringing the session back.
-local address = ARGV[1]
-local info = readInfo(address)
-if not info or (tonumber(info[5]) > 0 and not info[8]) then return info end
+-- ARGV: address, session id, the restorer that has brought its task keys back or '', the head it must have or ''.
+-- Erases a session unless it has unfinished tasks that could still end, and gives what it was;
+-- or 'posting', to be tried again; or 'archived'.
+-- Its task keys stay for a day: they are hashes, and they keep a repeat of an old task from bringing the session back.
+local address, now = ARGV[1], nowMs()
+local key, meta = metaKey(address), metaOf(address)
+local info = infoIn(meta)
+if ARGV[4] ~= '' and meta.head ~= ARGV[4] then return false end
+if not info or (tonumber(meta.unfinished) > 0 and not meta.fault) then return info end
 
 -- Another session may be waiting for a message that only this one's journal has.
-if redis.call('HEXISTS', metaKey(address), 'posts') == 1 then
-  local cursor = '0'
-  repeat
-    local page = redis.call('ZSCAN', outboxKey, cursor, 'MATCH', address .. ' *', 'COUNT', 1000)
-    if #page[2] > 0 then return 'posting' end
-    cursor = page[1]
-  until cursor == '0'
-end
+if meta.posts and hasOutboxItems(address) then return 'posting' end
+if meta.archived and meta.updated + KEYS_KEPT_MS > now and meta.restorer ~= ARGV[3] then return 'archived' end
 
-local origin = originOf(address)
-redis.call('ZADD', erasuresKey, nowMs(), string.format('%s %d first', address, origin))
+thaw(address)
+local origin = tonumber(meta.origin) or 0
+redis.call('ZADD', erasuresKey, now, string.format('%s %d first', address, origin))
 -- For packs that are on their way.
 queueLateErasure(address, origin)
 
-for _, id in ipairs(redis.call('SMEMBERS', blobsKey(address))) do redis.call('UNLINK', blobKey(address, id)) end
-redis.call('UNLINK', blobsKey(address), journalKey(address), segmentsKey(address), snapshotKey(address))
+if meta.holder then releaseLock(address, meta.holder, false) end
+dropContents(address)
 redis.call('ZREM', timersKey, address)
 redis.call('ZREM', sessionsKey(address), ARGV[2])
-if info[6] then releaseLock(address, info[6], false) end
-redis.call('ZREM', mergesKey, address)
-redis.call('HDEL', metaKey(address), 'created', 'updated', 'snapshotAt', 'loose', 'posts', 'fault')
 redis.call('SREM', unplacedKey, address)
-redis.call('HSET', metaKey(address), 'epoch', info[3] + 1, 'origin', info[4], 'unfinished', 0, 'busy', 0)
+redis.call('HDEL', key, 'created', 'updated', 'snapshotAt', 'loose', 'posts', 'fault', 'root', 'rootSize', 'moved', 'forgotten',
+  'forgetAt', 'spilled', 'grown', 'leaving', 'mover', 'moverUntil', 'archived', 'restorer', 'restorerUntil')
+redis.call('HSET', key, 'epoch', meta.epoch + 1, 'origin', meta.head, 'unfinished', 0, 'busy', 0, 'erasedAt', now)
+queueMove(address, now)
 return info

@@ -9,6 +9,7 @@ if reason == '' then
   -- Waking shows it what has fallen due meanwhile.
   redis.call('ZADD', timersKey, 1, address)
 elseif not meta[1] or meta[1] == node then
+  thaw(address)
   if meta[1] then voidLock(address, node) end
   redis.call('HSET', key, 'fault', reason)
   redis.call('SREM', unplacedKey, address)

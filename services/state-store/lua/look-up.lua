@@ -1,7 +1,9 @@
 -- ARGV: address, task keys... Gives a list of entries and segments, and for each of the first keys an index into it
--- and the end of its entry. The index is 0 for a task that the session never had, and -1 for one that was deleted.
+-- and the end of its entry. The index is 0 for a task that Redis does not know, -1 for one that was deleted, and -2 for
+-- an entry in the archive. Then: the archive's place, the position up to which only it has keys, and whether it has all.
 local address = ARGV[1]
-local origin = tonumber(redis.call('HGET', metaKey(address), 'origin')) or 0
+local meta = metaOf(address)
+local origin, moved = tonumber(meta.origin) or 0, tonumber(meta.moved) or 0
 local sources, found, indexOf, bytes = {}, {}, {}, 0
 
 local function add(source, cost)
@@ -15,6 +17,7 @@ end
 
 local function locate(position)
   if position <= origin then return -1 end
+  if position <= moved then return -2 end
   local item = redis.call('XRANGE', journalKey(address), position, position)[1]
   if item then return add(item[2][2], #item[2][2]) end
   local segment = segmentAfter(address, position - 1)
@@ -25,11 +28,11 @@ local function locate(position)
 end
 
 for i = 2, #ARGV do
-  local position = tonumber(redis.call('HGET', tasksKey(address), ARGV[i]))
+  local position = not meta.archived and tonumber(redis.call('HGET', tasksKey(address), ARGV[i]))
   if position and not indexOf[position] then
     if bytes > READ_BYTES then break end
     indexOf[position] = locate(position)
   end
-  found[#found + 1] = position and { indexOf[position], position } or { 0, 0 }
+  found[#found + 1] = position and { indexOf[position], position } or { wasDeleted(address, ARGV[i]) and -1 or 0, 0 }
 end
-return { sources, found }
+return { sources, found, placeOf(meta), tonumber(meta.archived and meta.head or meta.forgotten) or 0, meta.archived }

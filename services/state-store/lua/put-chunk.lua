@@ -8,3 +8,4 @@ if redis.call('SISMEMBER', blobsKey(ARGV[1]), ARGV[2]) == 1 then
 end
 redis.call('HSETNX', key, ARGV[3], ARGV[4])
 redis.call('EXPIRE', key, UNCLAIMED_SECONDS)
+if redis.call('EXISTS', metaKey(ARGV[1])) == 1 then noteGrowth(ARGV[1], #ARGV[4]) end

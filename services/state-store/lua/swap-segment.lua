@@ -15,6 +15,7 @@ redis.call('ZADD', segments, last, segment)
 if replaced ~= '' then redis.call('ZREM', segments, replaced) end
 redis.call('XTRIM', journal, 'MINID', last + 1)
 redis.call('HINCRBY', metaKey(address), 'loose', -bytes)
+noteGrowth(address, #segment - #replaced)
 -- Even an empty stream takes memory.
 if redis.call('XLEN', journal) == 0 then
   redis.call('DEL', journal)

@@ -1,11 +1,14 @@
 import { beforeEach, describe, expect, test } from "vitest";
 import { unpackEntry } from "../../../libs/journal/packing.ts";
-import { modelBench, redisBenches } from "./benches.ts";
+import { archiving, modelBench, redisBenches } from "./benches.ts";
 import { ADDRESS as address, lockRequest, recordsIn, taskRecord, woke, writer } from "./writer.ts";
+
+const redisBench = redisBenches();
 
 describe.each([
   ["the model", modelBench],
-  ["the Lua scripts", redisBenches()],
+  ["the Lua scripts", redisBench],
+  ["the Lua scripts, archiving before each call", async () => archiving(await redisBench())],
 ])("%s", (_, open) => {
   let bench: Awaited<ReturnType<typeof open>>;
   let store: typeof bench.store;

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { endOf, pack, unpackEntry } from "../../../libs/journal/packing.ts";
 import { Random } from "../random.ts";
-import { modelBench, redisBenches } from "./benches.ts";
+import { archiving, modelBench, redisBenches } from "./benches.ts";
 import { lockRequest, taskRecord } from "./writer.ts";
 
 const PARTITIONS = 2;
@@ -33,6 +33,7 @@ function* operations(random: Random) {
       if (random.percent(20))
         records.push({ type: "spent", usage: { model: "m", input: random.below(99), output: 1 } });
       const data = random.pick([Buffer.from(`at ${after}`), { id: `blob${after}`, size: 7 }]);
+      if ("id" in data) yield ["putChunk", { owner: writer.fence.address, id: data.id, index: 0, data: Buffer.alloc(7) }];
       const request = {
         ...writer.fence,
         entry: pack({ after, at: 0, records }),
@@ -59,6 +60,7 @@ function* operations(random: Random) {
         ["erase", address],
         ["tenantTokens", "acme"],
         ["mergeAll"],
+        ["archiveAll"],
       ]);
     }
   }
@@ -82,21 +84,27 @@ async function answerOf(bench, [name, ...args]) {
   return { holders: answer.holders.sort(), unplaced: answer.unplaced.sort(), due: answer.due.sort() };
 }
 
-test("random operations get the same answers from the model and the Lua scripts", async () => {
+test.each([
+  ["the Lua scripts", (bench) => bench],
+  ["the scripts when they archive before each call", archiving],
+])("random operations get the same answers from the model and %s", async (_, wrap) => {
   const met = new Set();
   for (let seed = 1; seed <= Number(process.env.STORE_SEEDS ?? 10); seed++) {
-    const [model, real] = [modelBench(PARTITIONS), await redisBench(PARTITIONS)];
+    const [model, real] = [modelBench(PARTITIONS), wrap(await redisBench(PARTITIONS))];
     const source = operations(new Random(seed));
-    for (let step = 0, expected: unknown; step < 150; step++) {
+    for (let step = 0, expected: unknown; step < 170; step++) {
       const operation = source.next(expected).value;
       expected = await answerOf(model, operation);
       expect(await answerOf(real, operation), `seed ${seed}, step ${step}: ${operation[0]}`).toEqual(expected);
       if (expected?.due?.length > 0) met.add("someDue");
       if (operation[0] === "tenantTokens" && expected > 0) met.add("someTokens");
       if (operation[0] === "mergeAll" && (await real.redis.keys("*:segments:*")).length > 0) met.add("someMerged");
+      if (real.moves.length > 0) met.add("someRestored");
       for (const word of JSON.stringify(expected)?.match(/[a-z]+/gi) ?? []) met.add(word);
     }
   }
   const outcomes = ["committed", "fenced", "heldBy", "absent", "stale", "snapshot", "deleted", "erased", "busy"];
-  expect([...met]).toEqual(expect.arrayContaining([...outcomes, "someDue", "someTokens", "someMerged"]));
+  expect([...met]).toEqual(
+    expect.arrayContaining([...outcomes, "someDue", "someTokens", "someMerged", "someRestored"]),
+  );
 });

@@ -1,12 +1,11 @@
 import { expect, test } from "vitest";
-import { catalogue } from "../../../services/state-store/catalogue.ts";
 import { redisBenches } from "./benches.ts";
 import { ADDRESS as address, writer } from "./writer.ts";
 
 const open = redisBenches();
 
 test("a session is not erased while its answer to a caller is in the outbox", async () => {
-  const { store, scripts } = await open();
+  const { store, scripts, sessions } = await open();
   const { commit } = await writer(store, "a", 1);
   const answer = {
     type: "posted",
@@ -16,7 +15,7 @@ test("a session is not erased while its answer to a caller is in the outbox", as
     purpose: { kind: "answer", effect: 1 },
   };
   await commit([answer], { release: true });
-  const { erase, describe } = catalogue(scripts);
+  const { erase, describe } = sessions;
   await expect(erase({ address })).rejects.toMatchObject({ code: "unavailable" });
 
   await scripts.onPartition("outbox", 0, "", `${address} 1`);
