@@ -1,12 +1,7 @@
 -- ARGV: address, for how long, packs. Bars those from being put that are not in their grace or barred already, and gives them.
 local address, now = ARGV[1], nowMs()
 -- A grant that is not delivered yet is read from these packs.
-local cursor = '0'
-repeat
-  local page = redis.call('ZSCAN', outboxKey, cursor, 'MATCH', address .. ' *', 'COUNT', 1000)
-  if #page[2] > 0 then return {} end
-  cursor = page[1]
-until cursor == '0'
+if hasOutboxItems(address) then return {} end
 
 -- Sorted set: packs by the time until which a request to remove them may still take effect.
 local key, barred = prefix .. 'removals:' .. address, {}
