@@ -86,7 +86,12 @@ export async function uploadSnapshot(move: Move): Promise<ArchivedSnapshot | und
   const { id, size } = snapshot;
   if (size <= INLINE_SNAPSHOT_BYTES) {
     const blobs = redisBlobs(scripts, () => false);
-    return { ...common, id, size, content: await bytesOf(blobs, place.address, snapshot).catch(() => Promise.reject(overtaken())) };
+    return {
+      ...common,
+      id,
+      size,
+      content: await bytesOf(blobs, place.address, snapshot).catch(() => Promise.reject(overtaken())),
+    };
   }
   const content = unchangedSnapshot(move)?.content ?? mover;
   const indexes = Array.from({ length: chunkCountOf(size) }, (_, index) => index);

@@ -21,18 +21,18 @@ export interface Pick {
 }
 
 export function picksOf(queues: IdleQueue[], now: number, underPressure: boolean): Pick[] {
-  const due = queues.filter(({ since, archiveAfterMs }) => since + archiveAfterMs <= now);
-  if (due.length > 0 || !underPressure)
-    return due.map(({ partition, agentPath, archiveAfterMs }) => ({
-      partition,
-      agentPath,
-      before: now - archiveAfterMs,
-      reason: "idle",
-    }));
-  const oldest = queues.toSorted((a, b) => a.since - b.since);
+  const isDue = ({ since, archiveAfterMs }: IdleQueue): boolean => since + archiveAfterMs <= now;
+  const pick = ({ partition, agentPath }: IdleQueue, before: number, reason: Pick["reason"]): Pick => ({
+    partition,
+    agentPath,
+    before,
+    reason,
+  });
+  const early = underPressure ? queues.filter((queue) => !isDue(queue)).sort((a, b) => a.since - b.since) : [];
   // None goes ahead of a longer idle one in a queue that has to wait.
-  const before = oldest[QUEUES_UNDER_PRESSURE]?.since ?? now;
-  return oldest
-    .slice(0, QUEUES_UNDER_PRESSURE)
-    .map(({ partition, agentPath }) => ({ partition, agentPath, before, reason: "memory" }));
+  const before = early[QUEUES_UNDER_PRESSURE]?.since ?? now;
+  return [
+    ...queues.filter(isDue).map((queue) => pick(queue, now - queue.archiveAfterMs, "idle")),
+    ...early.slice(0, QUEUES_UNDER_PRESSURE).map((queue) => pick(queue, before, "memory")),
+  ];
 }

@@ -30,6 +30,7 @@ function ageOfKeys({ sealed }: Root): { forgotten: number; forgetAt: number | un
   return { forgotten: lastOld?.end ?? 0, forgetAt: firstRecent && firstRecent.at + KEYS_KEPT_MS };
 }
 
+/** What tells a repeated task or a late lock from a new one. */
 async function* keySteps(objects: Objects, place: Place, root: Root): AsyncGenerator<Step[]> {
   const { forgotten, forgetAt } = ageOfKeys(root);
   const stepsOf = (keys: Keys): Step[] => keys.map(([key, end]) => ["task", key, end]);
@@ -37,6 +38,12 @@ async function* keySteps(objects: Objects, place: Place, root: Root): AsyncGener
   yield [...stepsOf(root.open.keys), ["newest", root.newestStamp]];
   if (forgotten > 0) yield [["meta", "forgotten", forgotten]];
   if (forgetAt) yield [["meta", "forgetAt", forgetAt]];
+  if (root.node !== undefined) {
+    yield [
+      ["meta", "node", root.node],
+      ["meta", "attempt", root.attempt],
+    ];
+  }
 }
 
 async function* chunkSteps(id: string, count: number, read: (index: number) => Promise<Uint8Array>) {
@@ -81,12 +88,6 @@ async function* sessionSteps(objects: Objects, place: Place, root: Root): AsyncG
   yield* keySteps(objects, place, root);
   yield* snapshotSteps(objects, place, root);
   yield* tailSteps(objects, place, root);
-  if (root.node !== undefined) {
-    yield [
-      ["meta", "node", root.node],
-      ["meta", "attempt", root.attempt],
-    ];
-  }
   yield [["done"]];
 }
 

@@ -33,7 +33,8 @@ function* operations(random: Random) {
       if (random.percent(20))
         records.push({ type: "spent", usage: { model: "m", input: random.below(99), output: 1 } });
       const data = random.pick([Buffer.from(`at ${after}`), { id: `blob${after}`, size: 7 }]);
-      if ("id" in data) yield ["putChunk", { owner: writer.fence.address, id: data.id, index: 0, data: Buffer.alloc(7) }];
+      if ("id" in data)
+        yield ["putChunk", { owner: writer.fence.address, id: data.id, index: 0, data: Buffer.alloc(7) }];
       const request = {
         ...writer.fence,
         entry: pack({ after, at: 0, records }),
