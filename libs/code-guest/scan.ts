@@ -12,7 +12,9 @@ import {
   type FileEntry,
   type FilePath,
   MAX_PATH_BYTES,
+  maxPathBytesFor,
   PACK_BYTES,
+  PATHS_TOO_LONG,
   type Piece,
   sizeOf,
 } from "../protocol/workspace.ts";
@@ -51,6 +53,7 @@ export class Scan {
   #excluded: Ignore | undefined;
   #count = 0;
   #bytes = 0;
+  #pathBytes = 0;
   #sliceEnd = performance.now() + SLICE_MS;
 
   constructor(mirror: FileTree, options: ScanOptions) {
@@ -102,6 +105,8 @@ export class Scan {
       this.#note(path, old, { kind: "link", target });
     }
     const { maxFiles } = this.#options;
+    this.#pathBytes += path.length;
+    if (this.#pathBytes > maxPathBytesFor(maxFiles)) throw new DormouseError("limit_exceeded", PATHS_TOO_LONG);
     if (++this.#count <= maxFiles) return stats;
     throw new DormouseError("limit_exceeded", overLimit("the workspace's number of files", "workspaceFiles", maxFiles));
   }

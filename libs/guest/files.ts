@@ -13,7 +13,7 @@ export function filesOver(doJob: (job: FileJob, bulk?: Uint8Array) => Promise<un
     new Uint8Array(await get<Uint8Array>({ kind: "read", path, offset, length }));
   return {
     readBytes,
-    read: async (path) => new TextDecoder().decode(await readBytes(path)),
+    read: async (path) => Buffer.from(await readBytes(path)).toString(),
     write: async (path, content, { mode } = {}) =>
       get({ kind: "write", path, mode }, bulkOf(content, "a file's content")),
     list: async (path = "", { recursive } = {}) =>

@@ -31,7 +31,7 @@ const merged = (parts: readonly Uint8Array[]): Uint8Array[] =>
 function finderOf(point: Point): (record: StoredRecord, position: number) => number | undefined {
   let found: number | undefined;
   let turn: { key: TaskKey; from: number } | undefined;
-  /** Where each task began that has not ended: before its own files went in. */
+  /** The last position before the next turn and the files that its task brings. */
   let lastRest: number | undefined;
   let marks: number[] = [];
   return (record, position) => {
@@ -50,7 +50,8 @@ function finderOf(point: Point): (record: StoredRecord, position: number) => num
         found = lastRest;
     } else if (task === point.after || (found === TAKEN && endsRun)) found = endsRun ? position : TAKEN;
     if (endsRun) turn = undefined;
-    if (endsRun || (!turn && record.type === "hibernated")) lastRest = position;
+    const isCheckpoint = record.type === "filed" && record.collectedFor !== undefined;
+    if (endsRun || (!turn && isCheckpoint)) lastRest = position;
     return found === TAKEN ? undefined : found;
   };
 }

@@ -5,12 +5,16 @@ import type { Address } from "./address.ts";
 /** Where a code sandbox has the workspace. */
 export const WORKSPACE_ROOT = "/workspace";
 /** A top-level folder of the manifest that is in no sandbox and counts against no disk: commands' overlong output. */
-export const ARTIFACTS = ".artifacts";
+export const ARTIFACTS = ".dormouse-artifacts";
 
 /** The most in one pack, and the size of every piece of a file but its last. */
 export const PACK_BYTES = 512 * 1024;
 export const MAX_PATH_BYTES = 4000;
 export const MAX_FILE_NAME_BYTES = 255;
+
+/** What all of a workspace's paths may add up to, given `limits.workspaceFiles`: deep folders cost more than their number. */
+export const maxPathBytesFor = (maxFiles: number): number => 1024 * 1024 + 128 * maxFiles;
+export const PATHS_TOO_LONG = "the workspace's paths are too long in all for the limit limits.workspaceFiles";
 
 /** Relative to the workspace, with no `.`, `..` or empty name. Each character is one byte, so any file name fits. */
 export type FilePath = string;

@@ -27,7 +27,7 @@ test("a tree holds what a flat map would, and counts all but its artifacts", () 
     fc.property(fileChanges, (changes) => {
       const [tree, model] = [treeOf(changes), modelOf(changes)];
       expect(new Map(tree.walk())).toEqual(model);
-      const counted = [...model].filter(([path]) => !path.startsWith(".artifacts"));
+      const counted = [...model].filter(([path]) => !path.startsWith(".dormouse-artifacts"));
       expect(tree.count).toBe(counted.length);
       expect(tree.bytes).toBe(counted.reduce((sum, [, entry]) => sum + sizeOf(entry), 0));
       expect(tree.revision).toBe(changes.length);
@@ -40,14 +40,14 @@ test("changesTo turns one tree into another, artifacts aside, and each change is
   fc.assert(
     fc.property(fileChanges, fileChanges, (first, second) => {
       const [tree, other] = [treeOf(first), treeOf(second)];
-      const artifacts = listingOf(tree, ".artifacts");
+      const artifacts = listingOf(tree, ".dormouse-artifacts");
       for (const [path, entry] of tree.changesTo(other)) {
         expect(isSameEntry(tree.get(path) ?? null, entry)).toBe(false);
         expect(tree.get(path.replace(/\/?[^/]+$/, ""))?.kind).toBe("folder");
         tree.apply([[path, entry]]);
       }
-      expect(listingOf(tree, ".artifacts")).toEqual(artifacts);
-      for (const each of [tree, other]) each.apply([[".artifacts", null]]);
+      expect(listingOf(tree, ".dormouse-artifacts")).toEqual(artifacts);
+      for (const each of [tree, other]) each.apply([[".dormouse-artifacts", null]]);
       expect(listingOf(tree)).toEqual(listingOf(other));
     }),
     SEEDED,

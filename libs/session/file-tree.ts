@@ -29,6 +29,7 @@ export class FileTree {
   /** Of all but the artifacts. */
   count = 0;
   bytes = 0;
+  pathBytes = 0;
   /** Rises with each change. */
   revision = 0;
   readonly #folders = new Map<FilePath, Map<string, FileEntry>>([["", new Map()]]);
@@ -141,6 +142,7 @@ export class FileTree {
   #count(path: FilePath, entry: FileEntry, sign: 1 | -1): void {
     if (isArtifact(path)) return;
     this.count += sign;
+    this.pathBytes += sign * path.length;
     this.bytes += sign * sizeOf(entry);
   }
 }

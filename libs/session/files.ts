@@ -34,23 +34,39 @@ export class Files {
   }
 
   /** Gives whether the next task's turn can begin. If not, its files are on their way in. */
-  admit({ key, files, restore }: Accepted): boolean {
+  admit(task: Accepted): boolean {
     this.#saving = "no";
     this.#connections = 0;
-    if (!files || this.#gate.fold.turn || this.#unpacked === key) return true;
+    return this.#gate.fold.turn !== undefined || this.bringIn(task);
+  }
+
+  /** Gives whether the task's files are in place, and if not, has them put there. */
+  bringIn({ key, files, restore }: Accepted): boolean {
+    if (!files || this.#unpacked === key) return true;
     if (this.#unpacking !== key) this.#emit({ type: "unpack", key, files, restore });
     this.#unpacking = key;
     return false;
   }
 
-  /** Gives whether the session can be let go. If not, what its sandbox has changed is being stored. */
-  maySleep(): boolean {
-    const { turn } = this.#gate.fold;
-    // A turn that is handed on may have been in the middle of a command.
-    if (!this.#unsaved || this.#saving === "done" || (turn && !turn.suspended)) return true;
+  get isUnpacking(): boolean {
+    return this.#unpacking !== undefined && this.#gate.fold.inbox.has(this.#unpacking);
+  }
+
+  /** Gives whether the journal has all that the code sandbox has changed. If not, that is being stored: ask again. */
+  save(): boolean {
+    if (!this.#unsaved || this.#saving === "done") {
+      this.#saving = "no";
+      return true;
+    }
     if (this.#saving === "no") this.#emit({ type: "save-files" });
     this.#saving = "asked";
     return false;
+  }
+
+  maySleep(): boolean {
+    const { turn } = this.#gate.fold;
+    // A turn that is handed on may have been in the middle of a command.
+    return (turn !== undefined && !turn.suspended) || this.save();
   }
 
   handle(event: FilesEvent): void {
@@ -76,8 +92,9 @@ export class Files {
   }
 
   #finishUnpacking(key: TaskKey, data: Uint8Array | undefined, error: TaskError | undefined): void {
-    const task = this.#gate.fold.nextTask;
-    if (task?.key !== key) return;
+    const task = this.#gate.fold.inbox.get(key);
+    if (!task || this.#unpacking !== key) return;
+    this.#unpacking = undefined;
     const { restore } = task;
     if (data && restore) {
       this.#gate.append({ type: "restored", data, position: restore.position, from: restore.from });

@@ -60,13 +60,14 @@ export class Session {
     const emit = this.#emit;
     const gate = new Gate(fold, newestStamp, emit);
     const tasks = new Tasks(address, gate, newestStamp, emit);
-    const waits = new Waits(address, gate, tasks, emit);
+    const files = new Files(gate, tasks, limits, emit);
+    const waits = new Waits(address, gate, tasks, files, emit);
     const calls = new Calls(address, gate, waits, limits);
     this.#node = node;
     this.#draining = node === undefined;
     this.#gate = gate;
-    this.#files = new Files(gate, tasks, limits, emit);
-    this.#parts = { gate, tasks, waits, calls, limits, emit };
+    this.#files = files;
+    this.#parts = { gate, tasks, waits, calls, files, limits, emit };
     const inbox = new Inbox({ ...this.#parts, origin, cancel: (key, error) => this.#cancel(key, error) });
     this.#admission = new Admission(gate, tasks, inbox, emit);
     this.#schedules = new Schedules(address, gate, tasks, limits, (key) => this.#cancel(key, OVERLAPPED));
@@ -159,9 +160,14 @@ export class Session {
         break;
       case "files":
         this.#files.handle(event);
+        this.#turn?.endIfDue();
+        if (event.what !== "unpacked") break;
+        this.#parts.waits.match(NEXT_TASK);
+        this.#turn?.suspend(this.#now);
         break;
       case "hibernate":
-        this.#hibernation ??= event.reason;
+        // A turn that waits beside its background processes is not idle: sleep would stop them.
+        if (event.reason !== "idle" || !this.#gate.fold.turn) this.#hibernation ??= event.reason;
         break;
       case "drain":
         this.#draining = true;
@@ -214,7 +220,7 @@ export class Session {
     }
     if (this.#admission.deciding) return;
     if (!this.#draining && turn && wakeAt < this.#now + DUE_SOON_MS) return;
-    // Sleep stops background processes, so a waiting turn that has some is only idle.
+    // Sleep stops background processes, so a waiting turn that has some sleeps only when it must.
     const sleepsMeanwhile = turn && !this.#files.busy && !this.isKeptAwake();
     const reason = this.#draining ? "drain" : sleepsMeanwhile ? "waiting" : this.#hibernation;
     if (reason || !exists) {

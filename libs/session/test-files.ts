@@ -12,7 +12,7 @@ export const fileOf = (size: number): FileEntry => ({
 });
 
 const path = fc
-  .array(fc.constantFrom("a", "b", "\xff\n", "__proto__", ".artifacts"), { minLength: 1, maxLength: 3 })
+  .array(fc.constantFrom("a", "b", "\xff\n", "__proto__", ".dormouse-artifacts"), { minLength: 1, maxLength: 3 })
   .map((names) => names.join("/"));
 
 const entry = fc.oneof(

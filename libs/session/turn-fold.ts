@@ -106,6 +106,7 @@ export class TurnFold {
         if (record.site) this.bytes += weightOf(record);
         break;
       case "filed":
+        this.bytes += weightOf(record);
         if (record.collectedFor !== undefined) this.#forbidRepeats(record.collectedFor);
         break;
       case "egressed":

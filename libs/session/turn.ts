@@ -5,6 +5,7 @@ import { isModelCall } from "../protocol/models.ts";
 import { type Accepted, FIRST_STATE_VERSION, type ResponsePart } from "../protocol/records.ts";
 import type { Calls } from "./calls.ts";
 import { Effects } from "./effects.ts";
+import type { Files } from "./files.ts";
 import type { Gate } from "./gate.ts";
 import type { Emit, SandboxDeath, TurnRules } from "./messages.ts";
 import type { Outcome, Tasks } from "./tasks.ts";
@@ -31,6 +32,7 @@ export interface TurnOptions {
   tasks: Tasks;
   waits: Waits;
   calls: Calls;
+  files: Files;
   limits: Limits;
   emit: Emit;
 }
@@ -106,7 +108,7 @@ export class Turn {
 
   /** Passes a recorded part on, if a sandbox is running the turn. */
   deliver(effect: number, part: ResponsePart): void {
-    this.#endIfDue();
+    this.endIfDue();
     if (!this.#running) return;
     this.#resume();
     this.#partsSent++;
@@ -260,13 +262,16 @@ export class Turn {
       tasks.end(this.task.key, stateVersion === undefined ? outcome : { ...outcome, stateVersion });
       if (whole) gate.fold.compactState(whole);
     };
-    this.#endIfDue();
+    this.endIfDue();
   }
 
-  /** An interrupted turn ends after the tasks that it called, so that "cancelled" means that all its work has stopped. */
-  #endIfDue(): void {
-    const { gate, calls } = this.#parts;
-    if (!this.#recordEnd || (gate.fold.turn?.interruption && calls.anyOpen)) return;
+  /**
+   * An interrupted turn ends after the tasks that it called, so that "cancelled" means that all its work has stopped.
+   * Any turn ends after its files are stored, so that its end is a point at which they agree with its state.
+   */
+  endIfDue(): void {
+    const { gate, calls, files } = this.#parts;
+    if (!this.#recordEnd || this.over || (gate.fold.turn?.interruption && calls.anyOpen) || !files.save()) return;
     this.#recordEnd();
     this.#recordEnd = undefined;
     this.over = true;

@@ -3,6 +3,7 @@ import type { AskMessage } from "../protocol/guest.ts";
 import { isBlob } from "../protocol/payload.ts";
 import { type ResponsePart, TIMED_OUT } from "../protocol/records.ts";
 import { type TaskKey, taskIdOf } from "../protocol/task-key.ts";
+import type { Files } from "./files.ts";
 import type { Gate } from "./gate.ts";
 import type { Emit } from "./messages.ts";
 import type { Tasks } from "./tasks.ts";
@@ -21,11 +22,13 @@ export class Waits {
   readonly #address: Address;
   readonly #gate: Gate;
   readonly #tasks: Tasks;
+  readonly #files: Files;
   readonly #emit: Emit;
   /** The large input that a `receive` is about to be answered with. */
   #input: { key: TaskKey; bytes?: Uint8Array } | undefined;
 
-  constructor(address: Address, gate: Gate, tasks: Tasks, emit: Emit) {
+  constructor(address: Address, gate: Gate, tasks: Tasks, files: Files, emit: Emit) {
+    this.#files = files;
     this.#address = address;
     this.#gate = gate;
     this.#tasks = tasks;
@@ -42,7 +45,7 @@ export class Waits {
 
   /** An answer is on its way that only this node will give, so the turn is not idle. */
   get answering(): boolean {
-    if (this.#input && !this.#input.bytes) return true;
+    if ((this.#input && !this.#input.bytes) || this.#files.isUnpacking) return true;
     for (const { kind } of this.#gate.fold.turn?.waits.open.values() ?? []) if (kind === "sync") return true;
     return false;
   }
@@ -74,8 +77,12 @@ export class Waits {
         this.answer(effect, { data: offer.data, offer: key, from: offer.sender });
         continue;
       }
-      // Files go in between turns.
-      if (offer.files) continue;
+      // No later task may overtake a rewind, which waits for the turn's end. Other files go in while the turn waits.
+      if (offer.restore) return;
+      if (!this.#files.bringIn(offer)) {
+        this.#tasks.resume();
+        return;
+      }
       const data = isBlob(offer.input) ? (this.#input?.key === key ? this.#input.bytes : undefined) : offer.input;
       if (data) {
         this.#input = undefined;

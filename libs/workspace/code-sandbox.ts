@@ -1,6 +1,6 @@
 import type { Duplex } from "node:stream";
 import { DormouseError, messageOf } from "../protocol/errors.ts";
-import type { Launch } from "../protocol/workspace.ts";
+import type { FileChange, Launch } from "../protocol/workspace.ts";
 import type { Sandbox, SandboxExit, SandboxLimits } from "../sandbox/driver.ts";
 import type { FileTree } from "../session/file-tree.ts";
 import { type Command, type CommandResult, GuestCommands, type OnOutput } from "./guest-commands.ts";
@@ -112,6 +112,11 @@ export class CodeSandbox {
   async stop(name: string): Promise<void> {
     assertText("the process's name", name, MAX_NAME_BYTES);
     await this.#link.call("stop", { name });
+  }
+
+  /** Call just before these changes are applied to `tree`, and the next `restore` costs only them. */
+  expect(tree: FileTree, changes: FileChange[]): void {
+    this.#mirror.expect(tree, changes);
   }
 
   /** Makes the workspace inside equal to `tree`. Changes inside that no scan has seen are left as they are. */

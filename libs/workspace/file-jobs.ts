@@ -1,7 +1,7 @@
 /** `ctx.files`, grants and uploads: all done on the manifest and the packs, with no sandbox. */
 
 import { DormouseError } from "../protocol/errors.ts";
-import { bytesOfText, pathError, splitPath, textOfPath } from "../protocol/file-path.ts";
+import { bytesOfText, joinPath, namesIn, pathError, splitPath, textOfPath } from "../protocol/file-path.ts";
 import type { FileJob } from "../protocol/jobs.ts";
 import { assertWithin, type Limits } from "../protocol/limits.ts";
 import {
@@ -9,7 +9,9 @@ import {
   type FileEntry,
   type FilePath,
   isArtifact,
+  maxPathBytesFor,
   PACK_BYTES,
+  PATHS_TOO_LONG,
   type Parcel,
   sizeOf,
 } from "../protocol/workspace.ts";
@@ -48,12 +50,16 @@ function find<Kind extends FileEntry["kind"]>(tree: FileTree, written: string, k
 
 /** Counts what the changes add, and not what a removal among them frees. */
 function assertRoom({ tree, limits, diskBytes }: Place, changes: FileChange[]): void {
-  let { bytes } = tree;
+  let { bytes, pathBytes } = tree;
   const added = new Set<FilePath>();
   for (const [path, entry] of changes) {
     if (!entry || isArtifact(path)) continue;
     bytes += sizeOf(entry) - sizeOf(tree.get(path));
-    for (let at = path; !tree.get(at) && !added.has(at); at = splitPath(at)[0]) added.add(at);
+    for (let at = path; !tree.get(at) && !added.has(at); at = splitPath(at)[0]) {
+      added.add(at);
+      pathBytes += at.length;
+      if (pathBytes > maxPathBytesFor(limits.workspaceFiles)) throw new DormouseError("limit_exceeded", PATHS_TOO_LONG);
+    }
   }
   if (added.size > 0) assertWithin("the number of files", tree.count + added.size, "workspaceFiles", limits);
   if (bytes <= Math.max(diskBytes, tree.bytes)) return;
@@ -67,6 +73,7 @@ function destinationOf(tree: FileTree, written: string, entry: FileEntry | null)
   const old = tree.get(path);
   if (entry && old && (old.kind === "folder") !== (entry.kind === "folder"))
     throw pathError(written, `is a ${old.kind} already`);
+  if (entry && isArtifact(path)) throw pathError(written, "is among the artifacts, which only commands make");
   if (path === "" && !entry) throw pathError(written, "is the workspace itself");
   return path === "" ? null : path;
 }
@@ -89,7 +96,6 @@ async function write(
 ): Promise<FileChange[]> {
   const entry: FileEntry = { kind: "file", mode: 0, mtime: Date.now(), pieces: [["", content.length, "", 0]] };
   const path = destinationOf(place.tree, bytesOfText(job.path), entry) as FilePath;
-  if (isArtifact(path)) throw pathError(path, "is among the artifacts, which only commands make");
   assertRoom(place, [[path, entry]]);
   const old = place.tree.get(path);
   const writer = new PackWriter(place.packs);
@@ -114,9 +120,13 @@ function parcelOf({ tree, packs }: Place, paths: string[]): Promise<Parcel> {
   for (const written of new Set(paths)) {
     const { path, entry } = find(tree, written);
     if (isArtifact(path)) throw pathError(path, "is an artifact, which cannot be granted");
-    if (entries.has(path)) continue;
-    if (path !== "") entries.set(path, entry);
-    for (const [inner, it] of tree.walk(path)) if (!isArtifact(inner)) entries.set(inner, it);
+    // What a link leads to goes under the link's name, which is what the recipient will be told.
+    const names = namesIn(bytesOfText(written)) as string[];
+    const top = names.includes("..") ? path : names.join("/");
+    if (entries.has(top)) continue;
+    if (top !== "") entries.set(top, entry);
+    for (const [inner, it] of tree.walk(path))
+      if (!isArtifact(inner)) entries.set(joinPath(top, path === "" ? inner : inner.slice(path.length + 1)), it);
   }
   return wrapParcel(new PackWriter(packs), packs.origin, [...entries]);
 }

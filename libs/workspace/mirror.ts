@@ -1,7 +1,7 @@
 import { type Calls, fingerprintOf, MAX_SCAN_BYTES, overDisk, pagesOf, weightOf } from "../protocol/code-guest.ts";
 import { splitPath } from "../protocol/file-path.ts";
 import { DEFAULT_LIMITS } from "../protocol/limits.ts";
-import { type FileChange, type FileEntry, sizeOf } from "../protocol/workspace.ts";
+import { type FileChange, type FileEntry, isArtifact, maxPathBytesFor, sizeOf } from "../protocol/workspace.ts";
 import { FileTree, isSameEntry } from "../session/file-tree.ts";
 import { download } from "./download.ts";
 import type { GuestCommands } from "./guest-commands.ts";
@@ -33,6 +33,7 @@ export class Mirror {
   #equals: TreeMark | undefined;
   /** It has changes that were neither collected nor rolled back. */
   #isAhead = false;
+  #expected: { changes: FileChange[]; after: TreeMark } | undefined;
   #mostFiles = DEFAULT_LIMITS.workspaceFiles;
 
   constructor(link: SupervisorLink, commands: GuestCommands, diskBytes: number) {
@@ -41,10 +42,20 @@ export class Mirror {
     this.#diskBytes = diskBytes;
   }
 
+  /** Call just before these changes are applied to the tree, and the next restore need not compare it all. */
+  expect(tree: FileTree, changes: FileChange[]): void {
+    const isInStep = !this.#isAhead && this.#equals?.matches(tree);
+    // Folders that a change only implies have no entry of their own here.
+    const isPlain = changes.every(([path]) => !isArtifact(path) && tree.get(splitPath(path)[0])?.kind === "folder");
+    this.#expected = isInStep && isPlain ? { changes, after: new TreeMark(tree, changes) } : undefined;
+  }
+
   async restore(tree: FileTree, packs: Packs): Promise<void> {
+    const expected = this.#expected;
+    this.#expected = undefined;
     if (!this.#isAhead && this.#equals?.matches(tree)) return;
     if (tree.bytes > this.#diskBytes) throw overDisk(this.#diskBytes);
-    const changes = this.#inside.changesTo(tree);
+    const changes = expected?.after.matches(tree) ? expected.changes : this.#inside.changesTo(tree);
     this.#equals = new TreeMark(tree);
     this.#isAhead = false;
     this.#mostFiles = Math.max(this.#mostFiles, tree.count);
@@ -108,6 +119,7 @@ export class Mirror {
   /** A scan that fails at its first call has changed nothing. */
   async #scan(patience: Patience, request: Calls["scan"][0]): Promise<Collected> {
     const { maxFiles } = request;
+    this.#expected = undefined;
     const inside = this.#inside;
     const changes: FileChange[] = [];
     const paths = new Set<string>();
@@ -129,7 +141,7 @@ export class Mirror {
       if (!page.more) break;
       page = await this.#orDestroy(this.#link.call("nextPage", {}, patience));
     }
-    if (inside.count > maxFiles || inside.bytes > this.#diskBytes)
+    if (inside.count > maxFiles || inside.pathBytes > maxPathBytesFor(maxFiles) || inside.bytes > this.#diskBytes)
       throw this.#link.condemn("told of more files than its limits allow");
     // Else an entry could be stored, and read, under a path that a later change has removed.
     if (changes.some(([path, entry]) => entry && inside.get(path) !== entry))

@@ -160,7 +160,7 @@ export class RunningTurn implements Occupant {
     if (abandoned) this.#sandbox?.abandon(this.#number, address);
     else this.#sandbox?.finish(this.#number, address, core.fold.stateBytes);
     if (this.#sandbox) this.#version?.release(this.#sandbox, this.#workspace.owner);
-    this.#workspace.opened?.endTurn(!abandoned);
+    this.#workspace.opened?.endTurn();
     if (this.#version) {
       this.#version.users--;
       this.#version.lastUsedAt = performance.now();

@@ -13,7 +13,7 @@ test.each([
   ["a pack that is a path", ([hash, size]) => [["x", fileOf([hash, size, "../../other/packs/name", 0])]], "malformed"],
   ["a size that is not the piece's", ([hash, , pack]) => [["x", fileOf([hash, 9, pack, 0])]], "wrong size"],
   ["a removal", () => [["x", null]], "removal"],
-  ["an artifact", (piece) => [[".artifacts/x", fileOf(piece)]], ".artifacts"],
+  ["an artifact", (piece) => [[".dormouse-artifacts/x", fileOf(piece)]], ".dormouse-artifacts"],
   ["too many bytes", (piece) => ["a", "b", "c"].map((path) => [path, fileOf(piece)]), "codeSandbox.diskBytes (10)"],
   ["too many files", () => ["a", "b", "c", "d"].map((path) => [path, fileOf()]), "limits.workspaceFiles (3)"],
 ])("a list with %s is refused, and the recipient stores nothing", async (_, forge, message) => {

@@ -55,7 +55,9 @@ onEachDriver(({ name, open, shared }) => {
     bench.box.configure({ exclude: [], env: {} });
     bench.tree = new FileTree();
     bench.packs.beforePut = async () => {};
-    await bench.sh("chmod -R u+rwx /workspace/* /tmp/* 2>/dev/null || :; rm -rf /workspace/{*,.artifacts} /tmp/*");
+    await bench.sh(
+      "chmod -R u+rwx /workspace/* /tmp/* 2>/dev/null || :; rm -rf /workspace/{*,.dormouse-artifacts} /tmp/*",
+    );
     await bench.box.rescan();
     await bench.restore();
     return bench;
@@ -188,15 +190,23 @@ onEachDriver(({ name, open, shared }) => {
   test("excluded paths and artifacts are neither stored nor touched", async () => {
     const bench = await emptied();
     bench.box.configure({ exclude: ["node_modules", "/build", "*.pyc", "!keep.pyc", "é/"], env: {} });
-    const folders = "node_modules a/node_modules build a/build .artifacts a/.artifacts é";
+    const folders = "node_modules a/node_modules build a/build .dormouse-artifacts a/.dormouse-artifacts é";
     await bench.sh(`for d in ${folders}; do mkdir -p $d; touch $d/f; done; touch a/x.pyc a/X.PYC keep.pyc`);
-    const stored = ["a", "a/.artifacts", "a/.artifacts/f", "a/X.PYC", "a/build", "a/build/f", "keep.pyc"];
+    const stored = [
+      "a",
+      "a/.dormouse-artifacts",
+      "a/.dormouse-artifacts/f",
+      "a/X.PYC",
+      "a/build",
+      "a/build/f",
+      "keep.pyc",
+    ];
     expect(await bench.collect()).toEqual(stored);
-    bench.tree.apply(await storeFiles(bench.packs, { ".artifacts/log": "1", "put.pyc": "2" }));
+    bench.tree.apply(await storeFiles(bench.packs, { ".dormouse-artifacts/log": "1", "put.pyc": "2" }));
     expect(await bench.box.rescan()).toEqual({ changed: false, busy: false });
     await bench.restore();
     await bench.sh(
-      `for d in ${folders}; do test -e $d/f; done; test -e a/x.pyc -a ! -e .artifacts/log; echo >> put.pyc`,
+      `for d in ${folders}; do test -e $d/f; done; test -e a/x.pyc -a ! -e .dormouse-artifacts/log; echo >> put.pyc`,
     );
     expect(await bench.collect()).toEqual(["put.pyc"]);
   });

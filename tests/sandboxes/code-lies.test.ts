@@ -41,7 +41,7 @@ const LIES = [
     ({ box }) => box.inspect("a"),
   ],
   ["a path that leads outside", scanOf(["../a", FOLDER]), collect],
-  ["an artifact", scanOf([".artifacts", FOLDER]), collect],
+  ["an artifact", scanOf([".dormouse-artifacts", FOLDER]), collect],
   ["a path beneath a link", scanOf(["a", { kind: "link", target: "/" }], ["a/b", FOLDER]), collect],
   ["a file in a folder that it removes", scanOf(["a", FOLDER], ["a/b", file()], ["a", null]), collect],
   ["a piece in a pack of its choice", scanOf(["a", { ...file(), pieces: [[HASH, 1, HASH, 0]] }]), collect],

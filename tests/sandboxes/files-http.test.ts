@@ -111,7 +111,7 @@ describe.skipIf(minioSkipReason())("files", () => {
     ["PUT", "bad/files/..%2Fx", 400, /has \.\./],
     ["PUT", "bad/files/a%00", 400, /NUL/],
     ["PUT", "bad/files/50%", 400, /percent/],
-    ["PUT", "bad/files/.artifacts/x", 400, /commands' output/],
+    ["PUT", "bad/files/.dormouse-artifacts/x", 400, /commands' output/],
     ["PUT", "bad/files/x?mode=4755", 400, /octal/],
     ["PUT", "bad/files/x?as=tar", 400, /tar/],
     ["DELETE", "bad/files", 400, /workspace itself/],

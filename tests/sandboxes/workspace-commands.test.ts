@@ -9,7 +9,7 @@ let gate;
 beforeAll(async () => {
   gate = await startGate();
   world = await startWorkspaceFleet(
-    { codeSandbox: { egress: [gate.host] }, calls: ["worker"], secrets: { TOKEN: "steps" } },
+    { egress: [gate.host], codeSandbox: { egress: [gate.host] }, calls: ["worker"], secrets: { TOKEN: "steps" } },
     { DORMOUSE_LIMITS_ARTIFACT_BYTES: "4MiB", DORMOUSE_CODE_SANDBOX_MIN_IDLE: "1" },
   );
   await world.client.setSecret("TOKEN", "a-secret-for-steps");
@@ -89,6 +89,23 @@ describe("ctx.exec", () => {
     await gate.arrival("/held/cancel");
     expect((await world.client.cancel(task_id)).status).toBe("cancelled");
     expect(await session.shell("ls")).toBe("");
+  });
+
+  test("a killed command's files are stored neither by the next command nor after its turn", async () => {
+    const session = world.session();
+    const listings = await session.turn(async (ctx) => {
+      const found = [];
+      for (const ending of [...Array(8).fill("sleep 600"), "true"]) {
+        const stop = new AbortController();
+        const options = { signal: stop.signal, onOutput: () => stop.abort() };
+        const killed = ctx.exec(`head -c 20000000 /dev/urandom > half; echo begun; ${ending}`, options);
+        if (await killed.then(Boolean, () => false)) continue;
+        found.push((await ctx.exec("ls; rm -f half")).stdout);
+      }
+      return found;
+    });
+    // The last may have been stored just before the abort arrived.
+    expect(listings.slice(0, 8)).toEqual(Array(8).fill(""));
   });
 
   test("is answered from the journal when its turn is replayed", async () => {
@@ -203,6 +220,32 @@ describe("ctx.spawn", () => {
     expect(await textOf(session, "written")).toBe("late");
   });
 
+  test("what it has written by a turn's end belongs to that point", async () => {
+    const session = world.session();
+    const task = await session.start(
+      async (ctx, [tell, wait]) => {
+        await ctx.spawn(`echo built > file; ${tell}; sleep 600`);
+        await fetch(wait);
+      },
+      [gate.curl("/built"), `http://${gate.host}/held/built`],
+    );
+    const next = await session.start((ctx) => ctx.files.remove("file"));
+    await gate.arrival("/built");
+    (await gate.arrival("/held/built")).response.end();
+    await resultOf(next);
+    await session.api.rewind({ task: task.task_id });
+    expect(await session.shell("cat file")).toBe("built");
+  });
+
+  test("a command beside a process's open tunnel is not repeated", async () => {
+    const session = world.session();
+    const tunnel = gate.curl("/held/tunnel", "--proxytunnel");
+    await session.turn((ctx, line) => ctx.spawn(line).then(() => null), tunnel);
+    await gate.arrival("/held/tunnel");
+    await session.failure(`${gate.curl("/beside")}; kill -9 $PPID; sleep 600`);
+    expect(gate.at("/beside")).toHaveLength(1);
+  });
+
   test("only a process with `restart` comes back on another node, until it is stopped", async () => {
     const session = world.session();
     const statuses = () =>
@@ -302,16 +345,45 @@ describe("ctx.files", () => {
     expect(await session.shell("cat late")).toBe("text");
   });
 
+  test("an upload goes in while a turn waits to receive, ahead of the task behind it", async () => {
+    const session = world.session();
+    const task = await session.start(async (ctx) => {
+      const { input } = await ctx.receive();
+      return ctx.files.read(input.input);
+    });
+    await eventsUntil(session.api, "session.hibernated");
+    await session.api.files.write("in.csv", "\ufeffa,b");
+    await session.start("", "in.csv");
+    expect((await resultOf(task)).output).toBe("\ufeffa,b");
+  });
+
+  test("folders that are too deep in all are refused", async () => {
+    const session = world.session();
+    const message = await session.turn(async ({ files }) => {
+      for (let top = 0; ; top++) {
+        const error = await files.mkdir(`${top}${"/a".repeat(1990)}`).catch((error) => error);
+        if (error)
+          return files
+            .list()
+            .then((all) => Promise.all(all.map(({ path }) => files.remove(path))))
+            .then(() => error.message);
+      }
+    });
+    expect(message).toMatch(/too long in all.*limits\.workspaceFiles/);
+  });
+
   test("a call's files are copied for its turn, and outlive the caller", async () => {
     const [caller, callee] = [world.session(), world.session()];
-    await caller.shell("mkdir -p data/empty; seq 200000 > data/n; chmod 600 data/n; echo private > other");
+    await caller.shell(
+      "mkdir -p data/empty; seq 200000 > data/n; chmod 600 data/n; echo private > other; ln -s data/n last",
+    );
     const output = await caller.turn((ctx, session) => {
       const code = "async (ctx) => (await ctx.exec('find . -printf \"%p %m\\\\n\" | sort; tail -1 data/n')).stdout";
-      return ctx.call("worker", { code }, { session, files: ["data"] });
+      return ctx.call("worker", { code }, { session, files: ["data", "last"] });
     }, callee.id);
-    expect(output).toMatch(/\n\.\/data 755\n\.\/data\/empty 755\n\.\/data\/n 600\n200000\n$/);
+    expect(output).toMatch(/\n\.\/data 755\n\.\/data\/empty 755\n\.\/data\/n 600\n\.\/last 600\n200000\n$/);
     await caller.api.delete();
-    expect(await namesIn(callee)).toEqual(["data"]);
+    expect(await namesIn(callee)).toEqual(["data", "last"]);
     expect(await textOf(callee, "data/n")).toMatch(/\n200000\n$/);
   });
 

@@ -13,7 +13,7 @@ test("a listing goes on after any cursor, whether or not that entry still exists
   fc.assert(
     fc.property(fc.array(path), path, fc.boolean(), (paths, after, recursive) => {
       const tree = new FileTree();
-      tree.apply([...paths, ".artifacts/x"].map((path) => [path, { kind: "link", target: "x" }]));
+      tree.apply([...paths, ".dormouse-artifacts/x"].map((path) => [path, { kind: "link", target: "x" }]));
       const expected = [...tree.walk()]
         .map(([path]) => path)
         .filter((path) => order(path) > order(after) && (recursive || !path.includes("/")))
@@ -26,6 +26,8 @@ test("a listing goes on after any cursor, whether or not that entry still exists
 
 test("artifacts are listed only by their folder's name", () => {
   const tree = new FileTree();
-  tree.apply([[".artifacts/x", { kind: "link", target: "x" }]]);
-  expect([[...entriesIn(tree, "", true)].length, [...entriesIn(tree, ".artifacts", true)].length]).toEqual([0, 1]);
+  tree.apply([[".dormouse-artifacts/x", { kind: "link", target: "x" }]]);
+  expect([[...entriesIn(tree, "", true)].length, [...entriesIn(tree, ".dormouse-artifacts", true)].length]).toEqual([
+    0, 1,
+  ]);
 });

@@ -94,8 +94,14 @@ export class CommandOutput {
     if (data.length <= room) return;
     stream.artifact ??= this.#openArtifact(stream.head);
     const { input } = stream.artifact;
-    // A failed upload is reported by `finish`.
-    return new Promise((resolve) => input.write(data.subarray(room), () => resolve()));
+    // A failed upload ends the stream, and is reported by `finish`.
+    if (input.destroyed) return;
+    return new Promise((resolve) => {
+      input.once("close", resolve).write(data.subarray(room), () => {
+        input.off("close", resolve);
+        resolve();
+      });
+    });
   }
 
   #openArtifact(head: Uint8Array[]): Artifact {

@@ -36,6 +36,8 @@ export class Commands {
   readonly #around: Surroundings;
   readonly #ledger: Ledger;
   readonly #computer: Computer;
+  readonly #runs = new Map<Promise<void>, AbortSignal>();
+  #checkpoints = 0;
 
   constructor(around: Surroundings, ledger: Ledger, computer: Computer) {
     this.#around = around;
@@ -52,7 +54,10 @@ export class Commands {
         "limit_exceeded",
         `maxOutput is at most half of limits.valueBytes (${limits.valueBytes})`,
       );
+    order.signal.throwIfAborted();
+    await this.afterKills();
     const sandbox = await this.#computer.ready();
+    order.signal.throwIfAborted();
     const flood = new AbortController();
     const output = new CommandOutput({
       maxOutput,
@@ -63,8 +68,14 @@ export class Commands {
       onPart: job.streamed ? (part) => order.onPart({ data: encode(part) }) : undefined,
       onFlood: () => flood.abort(),
     });
+    this.#computer.countCommand(1);
+    const run = this.#run(sandbox, job, stdin, order, output, AbortSignal.any([order.signal, flood.signal]));
+    this.#runs.set(run, order.signal);
     try {
-      await this.#run(sandbox, job, stdin, order, output, AbortSignal.any([order.signal, flood.signal]));
+      await run.finally(() => {
+        this.#runs.delete(run);
+        this.#computer.countCommand(-1);
+      });
     } catch (error) {
       output.discard();
       if (!sandbox.isDead || order.signal.aborted) throw error;
@@ -76,10 +87,22 @@ export class Commands {
     }
   }
 
+  /** Resolves once the commands that have been killed are dead and undone, so that no other stores their work. */
+  afterKills(): Promise<unknown> {
+    return Promise.allSettled([...this.#runs].flatMap(([run, { aborted }]) => (aborted ? [run] : [])));
+  }
+
+  /** Gives a function that makes a checkpoint, unless one has begun since now. So jobs that queue together share one. */
+  checkpointFromNow(): () => Promise<void> {
+    const before = this.#checkpoints;
+    return async () => (this.#checkpoints === before ? this.checkpoint() : undefined);
+  }
+
   /** Stores what background processes have written and what the last scan passed over, unless that would take in part of a command's work. Call in order. */
   async checkpoint(): Promise<void> {
     const sandbox = this.#computer.held;
     if (!sandbox || !this.#computer.mayHaveUnsaved || this.running > 0) return;
+    this.#checkpoints++;
     try {
       this.#ledger.file(await this.#collect(sandbox, true), 0);
     } finally {
@@ -106,6 +129,7 @@ export class Commands {
     let ending: Ending = {};
     let last: Awaited<ReturnType<CommandOutput["finish"]>> | undefined;
     try {
+      await this.#computer.connections.noteOpenTunnel();
       const launch = { command, cwd, env, stdin: stdin.length > 0 ? stdin : undefined, timeoutMs };
       const { exitCode, limit } = await sandbox.run(launch, output.take, signal);
       if (output.flooded) ending = { error: limitError("limits.artifactBytes", limits.artifactBytes) };
@@ -124,7 +148,7 @@ export class Commands {
 
   async #settle(
     sandbox: CodeSandbox,
-    { effect, onPart }: Order,
+    { effect, onPart, signal }: Order,
     { exitCode, error: cut }: Ending,
     { part, changes: artifacts }: { part: CommandPart; changes: FileChange[] },
   ): Promise<void> {
@@ -140,6 +164,7 @@ export class Commands {
         if (await this.#undo(sandbox)) error = undone(error);
       }
     }
+    if (signal.aborted && (await this.#undo(sandbox))) return;
     this.#ledger.file([...changes, ...artifacts], changes.length > 0 ? effect : undefined);
     onPart({ data: encode({ ...part, exitCode } satisfies CommandPart), error, done: true });
   }

@@ -1,5 +1,6 @@
 import { gitEnvironment } from "../../../libs/egress/proxy.ts";
 import { decode } from "../../../libs/protocol/codec.ts";
+import { DormouseError } from "../../../libs/protocol/errors.ts";
 import type { Launch } from "../../../libs/protocol/workspace.ts";
 import type { CodeSandbox } from "../../../libs/workspace/code-sandbox.ts";
 import { Connections } from "./connections.ts";
@@ -19,6 +20,8 @@ export class Computer {
   busy = false;
   /** Its last scan passed over files that may have changed. */
   unsure = false;
+  #commands = 0;
+  #closed = false;
   readonly #around: Surroundings;
   readonly #inOrder: <Result>(work: () => Promise<Result>) => Promise<Result>;
   #setup: Setup;
@@ -50,6 +53,7 @@ export class Computer {
 
   async ready(): Promise<CodeSandbox> {
     const { held } = this;
+    if (this.#closed) throw new DormouseError("unavailable", "the session has left this node");
     if (this.#taking) return this.#taking.sandbox;
     if (held && this.#takenFor === this.#setup.agent.version) return held;
     // The pool gives it back if it fits the new version.
@@ -81,6 +85,13 @@ export class Computer {
     this.#report();
   }
 
+  /** Counts commands from their start until their changes are stored or undone. */
+  countCommand(step: 1 | -1): void {
+    this.#commands += step;
+    if (this.#commands === Math.max(0, step)) this.#report();
+  }
+
+  /** Apart from what commands are changing now. */
   get mayHaveUnsaved(): boolean {
     return this.busy || this.unsure;
   }
@@ -103,6 +114,7 @@ export class Computer {
 
   /** `keep`: the session may come back for it. */
   close(keep: boolean): void {
+    this.#closed = true;
     this.#taking?.abort.abort();
     this.#withdrawOffer?.();
     if (!keep || this.#taking) this.held?.destroy();
@@ -111,7 +123,8 @@ export class Computer {
   }
 
   #report(): void {
-    this.#around.handle({ type: "files", what: "busy", busy: this.busy, unsaved: this.mayHaveUnsaved });
+    const unsaved = this.mayHaveUnsaved || this.#commands > 0;
+    this.#around.handle({ type: "files", what: "busy", busy: this.busy, unsaved });
   }
 
   #park(): void {

@@ -52,11 +52,9 @@ export class Workspace {
     if (this.#wantsSandbox) this.#inBackground(this.#computer.ready());
   }
 
-  /** `finished`: it has ended, and was not merely left. */
-  endTurn(finished: boolean): void {
+  endTurn(): void {
     this.#inTurn = false;
     if (!this.#wantsSandbox) this.#computer.stopWaiting();
-    if (finished && this.#computer.busy) this.#inBackground(this.#checkpoint());
     this.#restIfUnused();
   }
 
@@ -119,7 +117,11 @@ export class Workspace {
       assertWithin("the content of unfinished writes and commands", this.#heldBytes, "turnBytes", this.#around.limits);
       if (job.kind === "exec") await this.#commands.exec(job, bulk, order);
       else if ("name" in job) await this.#doProcessJob(job, order);
-      else await this.#ledger.inOrder(() => this.#doFileJob(job, bulk, order));
+      else {
+        // A write replaces whatever is there, so it need not know what that is.
+        const checkpoint = job.kind === "write" ? undefined : this.#commands.checkpointFromNow();
+        await this.#ledger.inOrder(() => this.#doFileJob(job, bulk, order, checkpoint));
+      }
     } finally {
       this.#heldBytes -= bulk.length;
     }
@@ -136,13 +138,14 @@ export class Workspace {
     });
   }
 
-  async #doFileJob(job: FileJob, bulk: Uint8Array, order: Order): Promise<void> {
+  async #doFileJob(job: FileJob, bulk: Uint8Array, order: Order, checkpoint?: () => Promise<void>): Promise<void> {
     order.signal.throwIfAborted();
     // A workspace that is over its limit must still let files be removed.
-    await this.#commands.checkpoint().catch(this.#around.warn);
+    await checkpoint?.().catch(this.#around.warn);
     const { result, changes = [] } = await doFileJob(this.#placeFor(order.setup.agent), job, bulk);
     const data = this.#encode(result, order);
     order.signal.throwIfAborted();
+    if (changes.length > 0) this.#computer.held?.expect(this.#around.fold.workspace.tree, changes);
     this.#ledger.file(changes);
     order.onPart({ data, done: true });
     await this.#showChanges().catch(this.#around.warn);
@@ -167,8 +170,10 @@ export class Workspace {
     return { tree: fold.workspace.tree, packs, limits, diskBytes: sandboxes.codeLimitsOf(agent).diskBytes };
   }
 
-  #checkpoint(): Promise<void> {
-    return this.#ledger.inOrder(() => this.#commands.checkpoint());
+  async #checkpoint(): Promise<void> {
+    const checkpoint = this.#commands.checkpointFromNow();
+    await this.#commands.afterKills();
+    await this.#ledger.inOrder(checkpoint);
   }
 
   #inBackground(work: Promise<unknown>): void {
