@@ -1,3 +1,4 @@
+import { collectGarbage } from "../platform/garbage.ts";
 import type { Address } from "../protocol/address.ts";
 import { BusyMap } from "../protocol/busy-map.ts";
 import type { ControlMessage, FromGuest, RunTurn, ToGuest } from "../protocol/guest.ts";
@@ -57,6 +58,9 @@ export class Runtime {
       case "secrets":
       case "masked":
         this.#link.handle(message);
+        break;
+      case "collect":
+        void collectGarbage();
         break;
       case "ping":
         this.#send([0, { type: "pong" }]);

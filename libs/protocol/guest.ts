@@ -58,6 +58,8 @@ export type ToGuest =
   /** Sent only for an agent that has secrets, and again whenever they change. */
   | { type: "secrets"; granted: Secret[] }
   | { type: "masked"; id: number; data: Uint8Array }
+  /** Give back the memory that is no longer in use. */
+  | { type: "collect" }
   | { type: "ping" };
 
 export interface TurnEnd {

@@ -3,6 +3,7 @@
 import { DormouseError } from "../protocol/errors.ts";
 import { digestOf } from "../protocol/task-key.ts";
 import { PACK_BYTES, type PackOwner, type PackStore, type Piece } from "../protocol/workspace.ts";
+import { noteMoved } from "../transfer/garbage.ts";
 
 /** Packs in flight at once, which with their size bounds the memory of a transfer. */
 const WINDOW = 4;
@@ -80,6 +81,7 @@ export class PackWriter {
   async #upload(pack: string, data: Uint8Array): Promise<void> {
     if (this.#uploads.length >= WINDOW) await this.#uploads.shift();
     const { store, address, origin } = this.#packs;
+    noteMoved(data.length);
     this.#uploads.push(awaitedLater(store.putPack({ address, origin, pack, data })));
   }
 }
@@ -93,6 +95,7 @@ async function readRun({ store, address, origin }: Packs, run: Piece[]): Promise
   const offset = run.reduce((first, [, , , at]) => Math.min(first, at), PACK_BYTES);
   const length = run.reduce((last, [, size, , at]) => Math.max(last, at + size), 0) - offset;
   const pack = (run[0] as Piece)[2];
+  noteMoved(length);
   const bytes = await store.readPack({ address, origin, pack, offset, length });
   return run.map(([hash, size, , at]) => {
     const data = bytes?.subarray(at - offset, at - offset + size);

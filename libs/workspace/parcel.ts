@@ -10,7 +10,7 @@ import { type Packs, type PackWriter, readWhole } from "./packs.ts";
 const mode = z.int().min(0).max(0o7777);
 const isWellCut = (pieces: Piece[]): boolean => pieces.slice(0, -1).every(([, size]) => size === PACK_BYTES);
 
-const fileChanges: z.ZodType<FileChange[]> = z.array(
+export const fileChanges: z.ZodType<FileChange[]> = z.array(
   z.tuple([
     z.string().refine(isFilePath),
     z

@@ -4,6 +4,7 @@ import { FORMAT_VERSION } from "../../libs/protocol/subjects.ts";
 import { digestOf } from "../../libs/protocol/task-key.ts";
 import { PACK_BYTES, type PackOwner, type PackStore } from "../../libs/protocol/workspace.ts";
 import { Allowance } from "../../libs/transfer/allowance.ts";
+import { noteMoved } from "../../libs/transfer/garbage.ts";
 import type { ObjectStorage } from "./object-storage.ts";
 import { asBuffer, type Scripts } from "./scripts.ts";
 
@@ -27,15 +28,18 @@ function packKey(request: PackOwner & { pack: string }): string {
 /** Workspaces' bytes in object storage. */
 export function packStore(scripts: Scripts, storage: ObjectStorage): PackStore {
   const allowance = new Allowance("state-store", MAX_BYTES_IN_FLIGHT);
+  function move<Result>(bytes: number, transfer: () => Promise<Result>): Promise<Result> {
+    noteMoved(bytes);
+    return allowance.hold(bytes, transfer);
+  }
   return {
-    putPack: (request) =>
-      allowance.hold(request.data.length, () => storage.put(packKey(request), asBuffer(request.data))),
+    putPack: (request) => move(request.data.length, () => storage.put(packKey(request), asBuffer(request.data))),
 
     async readPack(request) {
       const { offset, length } = request;
       if (!isCount(offset) || !isCount(length) || length === 0 || offset + length > PACK_BYTES)
         throw new DormouseError("invalid_request", `no pack has ${length} bytes at ${offset}`);
-      return allowance.hold(length, () => storage.read(packKey(request), offset, length));
+      return move(length, () => storage.read(packKey(request), offset, length));
     },
 
     originOf: ({ address }) => scripts.onOwner("origin", address),

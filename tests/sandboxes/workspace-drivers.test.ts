@@ -97,11 +97,12 @@ describe.each(DRIVERS)("a fleet whose code sandboxes are %s", (driver) => {
   test("curl, pip, npm and git work through the proxy, and git's secret stays outside", async () => {
     const session = world.session();
     await session.api.files.write("ca.pem", hosts.ca);
-    const env = toolEnvironment(hosts.https, "/workspace/ca.pem");
+    // Through a proxy, npm cannot check a certificate for a bare address.
+    const env = { ...toolEnvironment(hosts.https, "/workspace/ca.pem"), npm_config_registry: `${hosts.http}/npm/` };
     const { stdout, stderr } = await session.exec(
       `set -e; curl -sS ${hosts.https}/hello; echo
       python3 -m pip install -q --target libs greeting && PYTHONPATH=libs python3 -c 'import greeting; print(greeting.TEXT)'
-      npm install --silent greeting && node -p 'require("greeting")'
+      npm install greeting >&2 && node -p 'require("greeting")'
       git clone -q ${hosts.https}/git/acme/app.git && cd app && cat README
       git commit -q --allow-empty -m ${driver} && git push -q
       env > /workspace/env; git config --list >> /workspace/env`,

@@ -8,6 +8,8 @@ import { condaProgram, condaSkipReason } from "./conda.ts";
 import { until } from "./fleet.ts";
 
 const WEED = { title: "SeaweedFS", program: "weed", package: "seaweedfs" };
+export const fetchSeaweed = () => condaProgram(WEED);
+
 const PORTS = [
   "master.port",
   "master.port.grpc",
@@ -31,7 +33,7 @@ export async function startSeaweed(dir: string, bucket: string) {
   await writeFile(resolve(dir, "s3.json"), JSON.stringify({ identities }), { mode: 0o600 });
   const { port, child } = await launchServer({
     name: "weed",
-    program: { path: await condaProgram(WEED), env: {} },
+    program: { path: await fetchSeaweed(), env: {} },
     readyLine: /Start Seaweed S3 API Server/,
     configure: async (port) => [
       ...["-logtostderr", "server", "-s3", `-dir=${resolve(dir, "data")}`, `-s3.config=${resolve(dir, "s3.json")}`],

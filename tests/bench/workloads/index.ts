@@ -1,4 +1,7 @@
+import { millionArchived, wakeFromS3 } from "./archived.ts";
+import { backup, largeBackup } from "./backup.ts";
 import { checkpoint } from "./checkpoint.ts";
+import { coldWake } from "./cold-wake.ts";
 import { firstCommand, laterCommand, wakeWithFiles } from "./commands.ts";
 import { files } from "./files.ts";
 import { firstToken } from "./first-token.ts";
@@ -7,6 +10,8 @@ import { interfaceLatency } from "./interface-latency.ts";
 import { appendToLongHistory, wake } from "./large-state.ts";
 import { recordedConversations } from "./recorded.ts";
 import { recovery } from "./recovery.ts";
+import { routing } from "./routing.ts";
+import { smallNode } from "./small-node.ts";
 import { manySessions, manySessionsConsumed, oneSession, tenSteps } from "./steady-load.ts";
 import { timers, waitingSessions } from "./waiting.ts";
 import type { Workload } from "./workload.ts";
@@ -30,4 +35,11 @@ export const WORKLOADS: Record<string, Workload> = {
   s3: wakeWithFiles,
   s4: checkpoint,
   files,
+  routing,
+  backup,
+  "large-backup": largeBackup,
+  "cold-wake": coldWake,
+  "small-node": smallNode,
+  "s3-wake": wakeFromS3,
+  million: millionArchived,
 };

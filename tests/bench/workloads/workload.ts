@@ -9,7 +9,7 @@ export type Targets = Record<string, number>;
 export interface Figure {
   name: string;
   value: number;
-  unit: "p50 ms" | "turns/s" | "MB" | "MB/s" | "ms" | "more";
+  unit: "p50 ms" | "turns/s" | "MB" | "MB/s" | "ms" | "more" | "bytes" | "times";
   targets: Targets;
   /** The peer's figure to compare it with, if that has another name. */
   beside?: string;
