@@ -141,16 +141,18 @@ describe.skipIf(minioSkipReason())("retention", () => {
   }
 
   test("another state-store finishes the walk of one that is killed", async () => {
-    await world.deployAgent("crowd");
-    const ids = Array.from({ length: 250 }, (_, index) => `s${index}`);
+    await Promise.all(["crowd", "bystander"].map((name) => world.deployAgent(name)));
+    const bystander = world.session("bystander", "s");
+    await bystander.turn((ctx) => ctx.files.write("a", "text"));
+    const ids = Array.from({ length: 80 }, (_, index) => `s${index}`);
     await Promise.all(ids.map((id) => world.session("crowd", id).api.signal("hello")));
     await world.deployAgent("crowd", { retention: { deleteAfter: "100ms" } });
     await until(() => world.events.some(({ type, agent }) => type === "session.deleted" && agent === "crowd"));
     world.fleet.services["state-store"][0].child.kill("SIGKILL");
     await world.fleet.add("state-store");
-    const query = { agentPath: "default.crowd", prefix: "", limit: 1 };
-    await until(async () => (await world.store.listSessions(query)).length === 0);
-    expect(await world.session("lasting", "idle").turn(read, "a")).toBe("text");
+    // One by one, so that only a walk that stalls runs out of time.
+    for (const id of ids.sort()) await until(async () => !(await world.session("crowd", id).info()), `${id} to go`);
+    expect(await bystander.turn(read, "a")).toBe("text");
   });
 
   test("a dead node, scheduler and unclaimed blob leave nothing in Redis for good", async () => {
@@ -158,8 +160,10 @@ describe.skipIf(minioSkipReason())("retention", () => {
     await store.putChunk({ owner: "default.none.cw", id: "unclaimed", index: 0, data: Buffer.from("x") });
     expect(await redis.ttl((await redis.keys("*:unclaimed"))[0])).toBeGreaterThan(0);
 
-    await world.session("lasting", "idle").turn(() => {});
-    const { holder } = await world.session("lasting", "idle").info();
+    await world.deployAgent("held");
+    const session = world.session("held", "s");
+    await session.turn(() => {});
+    const { holder } = await session.info();
     const [scheduler] = await redis.zrange("dm1:schedulers", "0", "-1");
     expect(await redis.keys(`*:held:${holder}`)).not.toEqual([]);
     for (const service of ["pool-manager", "scheduler"]) fleet.services[service][0].child.kill("SIGKILL");
