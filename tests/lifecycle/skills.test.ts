@@ -1,11 +1,21 @@
 import { execFile } from "node:child_process";
 import { once } from "node:events";
+import { readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { Redis } from "ioredis";
+import { pino } from "pino";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { WebSocket } from "ws";
+import { Bus } from "../../libs/bus/bus.ts";
+import { Calls } from "../../libs/bus/calls.ts";
 import { Client } from "../../libs/client/index.ts";
 import { decode, encode } from "../../libs/protocol/codec.ts";
+import { DEFAULT_LIMITS } from "../../libs/protocol/limits.ts";
+import { ROUTING_SUBJECT } from "../../libs/protocol/routing.ts";
+import { freshTaskKey } from "../../libs/protocol/task-key.ts";
+import { Scripts } from "../../services/state-store/scripts.ts";
+import { Router } from "../../services/state-store/skills/router.ts";
 import { connectToNats } from "../bench/systems/dormouse-fleet.ts";
 import { startFleet, until } from "../support/fleet.ts";
 import { crash, endOf, reaches, sendToSleep } from "../support/waiting.ts";
@@ -103,6 +113,38 @@ describe.concurrent("tasks that name a skill", () => {
     expect((await sessions()).map(({ unfinished_tasks }) => unfinished_tasks)).toEqual(Array(10).fill(10));
   });
 
+  test("make no more than the maximum when two state-stores see room at once", async () => {
+    await hire("single", { workers: { max: 1 } });
+    const context = { config: { limits: DEFAULT_LIMITS }, bus: { publish() {} }, log: pino({ level: "silent" }) };
+    // On one connection, both reads come before either write.
+    const scripts = new Scripts(redis, (await world.client.status()).partitions);
+    const route = () =>
+      new Router(context, scripts, () => false).route({ tenant: "default", skill: "single", key: freshTaskKey() });
+    const [first, second] = await Promise.all([route(), route()]);
+    expect(second.address).toBe(first.address);
+  });
+
+  test("wake an archived worker, and leave one whose archive is lost", async () => {
+    const { skill, session } = await hire("cold", { retention: { archiveAfter: "1ms" } });
+    const worker = await skill.run({});
+    const archive = async () => {
+      await session(worker).hibernate();
+      await until(async () => (await world.client.agent("cold").sessions({ status: "archived" })).items.length);
+    };
+    await archive();
+    expect(await skill.run({})).toBe(worker);
+    await archive();
+    const paths = await until(() => readdir(world.folder, { recursive: true }).catch(() => undefined));
+    await rm(
+      join(
+        world.folder,
+        paths.find((path) => path.endsWith("/sessions/cold")),
+      ),
+      { recursive: true },
+    );
+    expect(await skill.run({})).not.toBe(worker);
+  });
+
   test("keep to their key, whatever has changed", async () => {
     const { notes } = await hire("keyed");
     const body = { skill: "keyed", input: { note: "once" } };
@@ -166,6 +208,13 @@ describe.concurrent("tasks that name a skill", () => {
     const mend = await damage("kept", task.session_id);
     expect(await send({ wait: true })).toMatchObject({ task_id: task.task_id, status: "waiting" });
     await expect(send({})).rejects.toMatchObject({ code: "idempotency_conflict" });
+    // As the courier asks when the outbox delivers an agent's task again.
+    const bus = await Bus.connect(world.fleet.nats.url, "test", pino({ level: "silent" }));
+    const refusedBy = `default.kept.${tokenOf(task.session_id)}`;
+    const request = { tenant: "default", skill: "kept", key: task.task_id.split(".")[2], code: "session_faulty" };
+    const route = await new Calls(bus).to(ROUTING_SUBJECT, "state-store", 50_000).reroute({ ...request, refusedBy });
+    await bus.close();
+    expect(route.address).toBe(refusedBy);
     expect(await sessions()).toHaveLength(1);
     await mend();
     await session(task.session_id).signal("go");

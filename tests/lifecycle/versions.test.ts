@@ -72,10 +72,11 @@ test("a rollback brings back code, skills and crons, and goes further back each 
   expect(await agent.rollback({ version: third })).toMatchObject({ version: third, warnings: [] });
 });
 
-test("old versions go, but for one that a sleeping turn is on, until that has ended", async () => {
-  const needed = await deploy("busy", "needed");
+test("old versions go, but for one that an archived turn is on, until that has ended", async () => {
+  const needed = await deploy("busy", "needed", { retention: { archiveAfter: "1ms" } });
   const session = world.client.agent("busy").session("main");
-  const waiting = await sendToSleep(world, session, true);
+  const waiting = await session.send(true);
+  await until(async () => (await session.get()).status === "archived");
   const versions = [];
   for (let count = 0; count <= DEPLOYS_KEPT; count++) versions.push(await deploy("busy", `v${count}`));
   await collected(versions[0]);

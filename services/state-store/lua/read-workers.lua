@@ -18,12 +18,21 @@ local function someMade(key, count)
   return names
 end
 
+local function hasLanded(address, key, routedAt)
+  if call('HEXISTS', tasksKey(address), key) == 1 then return true end
+  -- An archive has taken the keys with it.
+  local meta = metaOf(address)
+  return meta.archived and tonumber(meta.updated) >= routedAt
+end
+
 local function readStaff(agent)
   local staffing = cjson.decode(call('HGET', agents .. 'staffing', agent))
   local workers, seen, deleted, landed, coming = {}, {}, {}, {}, {}
-  for _, task in ipairs(call('ZRANGE', agents .. 'routed:' .. agent, nowMs() - ON_THEIR_WAY_MS, '+inf', 'BYSCORE')) do
+  local routed = call('ZRANGE', agents .. 'routed:' .. agent, nowMs() - ON_THEIR_WAY_MS, '+inf', 'BYSCORE', 'WITHSCORES')
+  for i = 1, #routed, 2 do
+    local task = routed[i]
     local address, key = enter(task)
-    if call('HEXISTS', tasksKey(address), key) == 1 then landed[#landed + 1] = task
+    if hasLanded(address, key, tonumber(routed[i + 1])) then landed[#landed + 1] = task
     else coming[address] = (coming[address] or 0) + 1 end
   end
   local function add(name, made)

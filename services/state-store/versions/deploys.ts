@@ -1,4 +1,4 @@
-import { partitionPrefix, rethrowRedisError } from "../../../libs/platform/redis.ts";
+import { partitionPrefix } from "../../../libs/platform/redis.ts";
 import { afterDeploy, NO_DEPLOYS } from "../../../libs/policy/deploys.ts";
 import { DEFAULT_MAX_WORKERS } from "../../../libs/policy/workers.ts";
 import { partitionOf } from "../../../libs/protocol/address.ts";
@@ -17,17 +17,10 @@ export interface Deployed {
   history: DeployHistory;
 }
 
-export async function readDeployed({ redis }: Scripts, tenant: string, name: string): Promise<Deployed> {
-  const prefix = agentsPrefix(tenant);
-  const replies = await redis
-    .multi()
-    .hget(`${prefix}current`, name)
-    .hget(`${prefix}history`, name)
-    .exec()
-    .catch(rethrowRedisError);
-  const [record, json] = (replies ?? []).map(([error, text]) => (error ? rethrowRedisError(error) : (text as string)));
-  const current = record ? versionOf(record) : undefined;
-  const history = json ? JSON.parse(json) : NO_DEPLOYS;
+export async function readDeployed(scripts: Scripts, tenant: string, name: string): Promise<Deployed> {
+  const [record, json] = await scripts.run<(Buffer | null)[]>("read-agent", agentsPrefix(tenant), name);
+  const current = record ? versionOf(String(record)) : undefined;
+  const history = json ? JSON.parse(String(json)) : NO_DEPLOYS;
   // A release that kept no history may have deployed it.
   return { current, history: current ? afterDeploy(history, current) : history };
 }
