@@ -10,6 +10,7 @@ import { time } from "../protocol/schemas.ts";
 import { assertCompleteMessagePack } from "../protocol/untrusted.ts";
 import { PACK_BYTES } from "../protocol/workspace.ts";
 import { badFile, type RawMember } from "./file.ts";
+import { hasMoreValues } from "./value-count.ts";
 
 export const count = z.int().nonnegative();
 /** Lua prints a larger number with an exponent. */
@@ -38,7 +39,6 @@ const MEMBERS = {
     head: position,
     createdAt: time,
     updatedAt: time,
-    running: z.boolean(),
     fault: z.string().max(1000).optional(),
   }),
   /** Blobs and packs come before whatever names them. */
@@ -71,8 +71,16 @@ export type Member = { [Of in Kind]: { kind: Of; body: Body<Of> } }[Kind];
 
 export const memberOf = <Of extends Kind>(kind: Of, body: Body<Of>): RawMember => ({ kind, body: encode(body) });
 
+/** Several times what a member of an export has. */
+const MAX_VALUES = 400_000;
+
+function assertFewValues(encoded: Uint8Array, what: string, most: number): void {
+  if (hasMoreValues(encoded, most)) throw new DormouseError("limit_exceeded", `${what} has over ${most} values`);
+}
+
 /** Reads MessagePack that anybody may have written. `what` names it in errors. */
-export function decodeAs<Value>(schema: z.ZodType<Value>, encoded: Uint8Array, what: string): Value {
+export function decodeAs<Value>(schema: z.ZodType<Value>, encoded: Uint8Array, what: string, most = MAX_VALUES): Value {
+  assertFewValues(encoded, what, most);
   let value: unknown;
   try {
     assertCompleteMessagePack(encoded);

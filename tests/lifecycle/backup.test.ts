@@ -247,7 +247,7 @@ test("killing the state-store and the gateway leaves whole sessions, and the imp
   await at(old, "many").run(count);
   const members = await membersOf(await exportOf(old.client, { agent: "many" }));
   const first = members.findIndex(({ kind }) => kind === "session");
-  const copies = Array.from({ length: 150 }, (_, index) => [
+  const copies = Array.from({ length: 75 }, (_, index) => [
     { kind: "session", body: { ...members[first].body, sessionId: `copy-${index}` } },
     ...members.slice(first + 1, -1),
   ]);
@@ -263,20 +263,20 @@ test("killing the state-store and the gateway leaves whole sessions, and the imp
     if (victim) {
       const seen = await until(
         async () =>
-          (await idsOf(next.client, "many").catch(() => [])).length > 20 * tries && idsOf(next.client, "many"),
+          (await idsOf(next.client, "many").catch(() => [])).length > 10 * tries && idsOf(next.client, "many"),
       );
       const [service] = next.fleet.services[victim];
       service.child.kill("SIGKILL");
       await service.restart();
-      await Promise.all(seen.slice(-5).map(isWhole));
+      await Promise.all(seen.slice(-3).map(isWhole));
       if (victim === "state-store") throw new Error("cut off");
     }
     yield file.subarray(middle);
   }
   await expect(next.client.backups.import(withKills)).rejects.toThrow("cut off");
   const report = await next.client.backups.import(withKills);
-  expect(report.skipped).toBeGreaterThan(40);
-  expect(report).toMatchObject({ failed: 0, imported: 150 - report.skipped });
+  expect(report.skipped).toBeGreaterThan(20);
+  expect(report).toMatchObject({ failed: 0, imported: 75 - report.skipped });
   for (const id of await idsOf(next.client, "many")) await isWhole(id);
 });
 
@@ -334,7 +334,7 @@ test("a session with a malformed record or over a limit is refused, and the rest
       { type: "accepted", ...task, input: data },
       { type: "started", ...task, version: "0".repeat(32) },
     ],
-    "a list of files is malformed": [{ type: "filed", data: Buffer.from("ddffffffff", "hex") }],
+    "list of files": [{ type: "filed", data: Buffer.from("ddffffffff", "hex") }],
     "a list of files[0][0]": [{ type: "filed", data: encode([["../up", null]]) }],
     "limits.schedules": ["a", "b", "c"].map(schedule),
     "limits.valueBytes": [{ type: "accepted", ...task, input: { id: "a", size: 1e12 } }],

@@ -1,7 +1,6 @@
 /** Checks the bytes in an imported session that services decode. An agent's own values are as untrusted as ever. */
 
 import { brotliDecompressSync } from "node:zlib";
-import { z } from "zod";
 import { decodeAs } from "../../../libs/backup/members.ts";
 import * as schemas from "../../../libs/backup/record-schemas.ts";
 import { bytesOf } from "../../../libs/journal/blobs.ts";
@@ -19,10 +18,15 @@ import {
 import type { BlobStore } from "../../../libs/protocol/store.ts";
 import type { WorkspaceSnapshot } from "../../../libs/protocol/workspace.ts";
 import { type Packs, readWhole } from "../../../libs/workspace/packs.ts";
+import { fileChanges } from "../../../libs/workspace/parcel.ts";
 import { malformed, standIn } from "./audit.ts";
 
 /** As a parcel's list. */
 const MAX_LIST_BYTES = 64 * 1024 * 1024;
+
+/** A file of one piece has 17. */
+const VALUES_PER_FILE = 24;
+const VALUES_PER_TASK = 100;
 
 const sizeOf = (payload: Payload | undefined): number => (isBlob(payload) ? payload.size : (payload?.length ?? 0));
 
@@ -30,8 +34,8 @@ function checkRestarts(restarts: WorkspaceSnapshot["restarts"]): void {
   for (const [, launch] of restarts) decodeAs(schemas.launch, launch, "a background process");
 }
 
-const fileChanges = z.array(z.any());
-const checkFiles = (list: Uint8Array): unknown => decodeAs(fileChanges, list, "a list of files");
+const checkFiles = (list: Uint8Array, { workspaceFiles }: Limits): unknown =>
+  decodeAs(fileChanges, list, "a list of files", workspaceFiles * VALUES_PER_FILE);
 
 function checkSize(record: StoredRecord, limits: Limits): void {
   const size = sizeOf(payloadOf(record));
@@ -62,11 +66,11 @@ export async function checkedRecord(
   if (record.type !== "filed" && record.type !== "restored" && record.type !== "restartable")
     return (isBlob(stored) ? { ...record, data: standIn(stored.size) } : record) as JournalRecord;
   const data = await bytesOf(store, owner, stored);
-  if (record.type === "filed") checkFiles(data);
+  if (record.type === "filed") checkFiles(data, limits);
   else if (record.type === "restartable") checkRestarts([[record.name, data]]);
   else {
     const { files, restarts } = decodeAs(schemas.restoration, data, "a rewind");
-    checkFiles(files);
+    checkFiles(files, limits);
     checkRestarts(restarts);
   }
   return { ...record, data };
@@ -100,10 +104,15 @@ export async function checkedSnapshot(
   } catch (error) {
     throw malformed(`its snapshot cannot be expanded: ${(error as Error).message}`);
   }
-  const snapshot = decodeAs(schemas.snapshot, body, "its snapshot");
+  const snapshot = decodeAs(
+    schemas.snapshot,
+    body,
+    "its snapshot",
+    (limits.inboxTasks + limits.schedules) * VALUES_PER_TASK,
+  );
   for (const record of [...snapshot.inbox, ...snapshot.signals]) checkSize(record, limits);
   for (const [, request] of snapshot.requests) assertWithin("a request", request.length, "valueBytes", limits);
-  for (const part of snapshot.workspace?.parts ?? []) checkFiles(part);
+  for (const part of snapshot.workspace?.parts ?? []) checkFiles(part, limits);
   checkRestarts(snapshot.workspace?.restarts ?? []);
   return snapshot;
 }

@@ -65,10 +65,10 @@ export class SessionExport {
   /** All but its `done`. */
   async *members(): Members {
     const address = this.#address;
-    const { createdAt, updatedAt, busy, fault } = this.#opened.info;
+    const { createdAt, updatedAt, fault } = this.#opened.info;
     const { origin, head, snapshot } = this.#opened.image;
     const { agent, sessionId } = partsOf(address);
-    yield memberOf("session", { agent, sessionId, origin, head, createdAt, updatedAt, running: busy, fault });
+    yield memberOf("session", { agent, sessionId, origin, head, createdAt, updatedAt, fault });
     // First, since a snapshot that is replaced stays for only a minute.
     if (isBlob(snapshot)) yield* this.#blob(snapshot);
     if (this.missing > 0) throw new DormouseError("not_found", "its snapshot is missing");

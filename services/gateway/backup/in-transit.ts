@@ -60,15 +60,18 @@ export class InTransit {
         record.to = (await this.#context.backup.routeOf({ tenant: tenantOf(address), key: record.key })) ?? record.to;
       // Any other recipient is not there to tell a repeat.
       const isKnown = typeof record.to === "string" && this.#isExported(record.to);
-      if (!isKnown) isStuck ??= await this.#staysInOutbox(address, end);
+      if (!isKnown) isStuck ??= await this.#staysInOutbox(address, entry);
       if (isKnown || isStuck) positions.push(entry.after + index + 1);
     }
     return positions;
   }
 
-  async #staysInOutbox(address: Address, end: number): Promise<boolean> {
-    for (const hasTime = within(SETTLE_MS); hasTime(); await sleep(RECHECK_MS))
-      if (!(await this.#context.backup.isInOutbox({ address, end }))) return false;
-    return true;
+  async #staysInOutbox(address: Address, entry: Entry): Promise<boolean> {
+    const hasTime = within(Math.min(SETTLE_MS, entry.at + SETTLE_MS - Date.now()));
+    while (await this.#context.backup.isInOutbox({ address, end: endOf(entry) })) {
+      if (!hasTime()) return true;
+      await sleep(RECHECK_MS);
+    }
+    return false;
   }
 }
