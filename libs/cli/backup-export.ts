@@ -13,10 +13,25 @@ import { printError } from "./terminal.ts";
 
 /** It holds all that the sessions know. */
 const PRIVATE = 0o600;
+const WRITE_BYTES = 256 * 1024;
 
 interface Options extends Target {
   output: string;
   wait?: Duration;
+}
+
+/** Most members are tiny, and each write is a trip to another thread. */
+async function* joined(content: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  let parts: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const part of content) {
+    parts.push(part);
+    bytes += part.length;
+    if (bytes < WRITE_BYTES) continue;
+    yield Buffer.concat(parts);
+    [parts, bytes] = [[], 0];
+  }
+  yield Buffer.concat(parts);
 }
 
 async function sync(path: string): Promise<void> {
@@ -45,7 +60,7 @@ export async function exportTo(
   const progress = new Progress();
   progress.start();
   try {
-    const content = writeMembers(file.members(progress.count(response.body as AsyncIterable<Uint8Array>)));
+    const content = joined(writeMembers(file.members(progress.count(response.body as AsyncIterable<Uint8Array>))));
     if (output === "-") await pipeline(content, process.stdout, { end: false });
     else {
       await saveFile(bytesOfText(output), { mode: PRIVATE, mtime: Date.now(), content });

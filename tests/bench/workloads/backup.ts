@@ -49,7 +49,7 @@ function* copiesOf(members, count: number) {
   yield* members.slice(0, first).map(raw);
   for (let index = 0; index < count; index++)
     yield* [raw({ kind: "session", body: { ...header.body, sessionId: `copy-${index}` } }), ...same];
-  yield raw(members.at(-1));
+  yield raw({ kind: "end", body: { ...members.at(-1).body, sessions: count } });
 }
 
 /** `factor` 1 is a usual size. */
