@@ -41,6 +41,8 @@ function clientOf(world, id, random) {
       expect([status, body.output], id).toEqual(
         index < kept.length ? [200, notes().slice(0, index + 1)] : [410, undefined],
       );
+      // A repeat wakes it for no turn, so nothing else lets it go.
+      await answerTo(() => world.request("POST", `${session.path}/hibernate?wait=5s`, {}));
     },
     async read() {
       const { status, body } = await answerTo(() => world.request("GET", session.path));

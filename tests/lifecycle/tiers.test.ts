@@ -37,6 +37,7 @@ describe.each(S3_SERVERS.filter(({ skipReason }) => !skipReason))("on $title", (
     expect(session.moves()).toEqual(["session.archived idle", "session.unarchived task", "session.archived idle"]);
 
     expect((await session.send({ note: "one" }, "first")).body).toEqual(session.task);
+    await session.client.hibernate();
     await session.archived();
     expect((await session.send({ note: "other" }, "first")).status).toBe(422);
     expect((await session.send({ read: "note.txt" })).body.output).toBe("kept");

@@ -16,6 +16,8 @@ import { type Figure, latencyFigure, onComputers } from "./workload.ts";
 const SESSIONS = "/v1/agents/archived/sessions";
 const KB = 1000;
 const [FEW, MANY] = [10_000, 1_000_000];
+/** Enough to fill a page from each prefix. */
+const LEAST = 2000;
 const TARGET = { wakeMs: 25, bytes: 200, ratio: 1.2 };
 const PATIENCE_MS = 300_000;
 
@@ -110,7 +112,7 @@ export const millionArchived = onComputers<Dormouse>(
       const figures: Figure[] = [];
       const calls = [];
       for (const [system, count] of [
-        [small, scale.of(FEW)],
+        [small, Math.max(scale.of(FEW), LEAST)],
         [large, scale.of(MANY)],
       ] as const) {
         await deploy(system.fleet, "archived");
