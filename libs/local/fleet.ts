@@ -87,9 +87,9 @@ export class LocalFleet {
     return url;
   }
 
-  /** Starts one more process of a service. Resolves when it is ready. */
-  async add(service: ServiceName): Promise<LocalService> {
-    const started = await this.#launch(service);
+  /** Starts one more process of a service, which may have variables of its own. Resolves when it is ready. */
+  async add(service: ServiceName, env?: NodeJS.ProcessEnv): Promise<LocalService> {
+    const started = await this.#launch(service, undefined, env);
     this.services[service].push(started);
     return started;
   }
@@ -137,21 +137,25 @@ export class LocalFleet {
   }
 
   /** A gateway is told its port, so that it has the same one after a restart. */
-  async #launch(service: ServiceName, preferredPort?: number): Promise<LocalService> {
-    if (service !== "gateway") return this.#spawn(service, 0);
+  async #launch(service: ServiceName, preferredPort?: number, env?: NodeJS.ProcessEnv): Promise<LocalService> {
+    if (service !== "gateway") return this.#spawn(service, 0, env);
     for (let tries = 1; ; tries++) {
       try {
-        return await this.#spawn(service, (tries === 1 && preferredPort) || (await freePort()));
+        return await this.#spawn(service, (tries === 1 && preferredPort) || (await freePort()), env);
       } catch (error) {
         if (tries === PORT_TRIES || !PORT_TAKEN.test(messageOf(error))) throw error;
       }
     }
   }
 
-  async #spawn(service: ServiceName, port: number): Promise<LocalService> {
+  async #spawn(service: ServiceName, port: number, env?: NodeJS.ProcessEnv): Promise<LocalService> {
     if (this.#stopping) throw new DormouseError("unavailable", "the fleet has been stopped");
     const own = { natsUrl: this.nats.url, redisUrl: this.redis.url, port: String(port) };
-    const member = new LocalService(service, this.#settings.environmentFor(service, own), this.#logOf(service));
+    const member = new LocalService(
+      service,
+      { ...this.#settings.environmentFor(service, own), ...env },
+      this.#logOf(service),
+    );
     await this.#supervise(member).restart();
     return member;
   }

@@ -3,9 +3,9 @@ import { getHeapStatistics } from "node:v8";
 /** A larger heap would stop the process for so long that it might be taken for lost. V8 is left to look after it. */
 const MAX_HEAP_BYTES = 512 * 1024 * 1024;
 const WATCH_MS = 4000;
-/** In cores. */
-const BUSY = 0.1;
-const WORTH_BYTES = 8 * 1024 * 1024;
+/** In cores. An idle service still has its timers, so it is busy when it uses well over the least that it has. */
+const IDLE = { most: 0.03, times: 2.5, plus: 0.005, drift: 1.02 };
+const WORTH_BYTES = 16 * 1024 * 1024;
 
 const heldBytes = (): number => {
   const { total_physical_size, external_memory } = getHeapStatistics();
@@ -29,17 +29,19 @@ export async function collectGarbage(): Promise<void> {
 /** Collects once after each busy spell. V8 keeps a heap at its busiest size for as long as any timer allocates. */
 export function collectWhenIdle(): void {
   let cpu = process.cpuUsage();
+  let least = IDLE.most;
   let wasBusy = true;
   let restingBytes = 0;
   setInterval(async () => {
     const { user, system } = process.cpuUsage(cpu);
-    cpu = process.cpuUsage();
-    if (user + system > BUSY * WATCH_MS * 1000) wasBusy = true;
+    const cores = (user + system) / 1000 / WATCH_MS;
+    least = Math.min(cores, least * IDLE.drift, IDLE.most);
+    if (cores > least * IDLE.times + IDLE.plus) wasBusy = true;
     else if (wasBusy && heldBytes() > restingBytes + WORTH_BYTES) {
       wasBusy = false;
       await collectGarbage();
       restingBytes = heldBytes();
-      cpu = process.cpuUsage();
     }
+    cpu = process.cpuUsage();
   }, WATCH_MS).unref();
 }

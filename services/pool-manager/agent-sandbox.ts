@@ -25,6 +25,8 @@ export interface Occupant {
 const CACHE_OVERHEAD_BYTES = 512;
 /** After this many pulses with nothing to do, it gives back what a busy spell has left. */
 const REST_PULSES = 20;
+/** The node has every state too, and a small one is quickly sent again. */
+const KEPT_AT_REST = { newest: 256, fromBytes: 64 * 1024 };
 /** What makes a spell busy: either will do. */
 const BUSY = { turns: 500, forgottenBytes: 4 * 1024 * 1024 };
 
@@ -149,7 +151,10 @@ export class AgentSandbox {
     if (this.#rest.turn !== turn || this.#rest.forgottenBytes !== forgottenBytes)
       this.#rest = { turn, forgottenBytes, pulses: 0 };
     const wasBusy = turn - this.#collectedTurn >= BUSY.turns || forgottenBytes >= BUSY.forgottenBytes;
-    if (++this.#rest.pulses === REST_PULSES && wasBusy) this.collectGarbage();
+    if (++this.#rest.pulses !== REST_PULSES || !wasBusy) return;
+    for (const [address, bytes] of [...this.#cached].slice(0, -KEPT_AT_REST.newest))
+      if (bytes < KEPT_AT_REST.fromBytes) this.forget(address);
+    this.collectGarbage();
   }
 
   #uncache(address: Address): boolean {
