@@ -108,6 +108,16 @@ export class HeldSessions {
     if ("retry" in (await this.dispatch({ address, lease: 0, id: 0, tasks: [] }))) void this.#reopen(address);
   }
 
+  /** Apart from `#open`, whose scope would keep the first dispatch in memory until the session sleeps. */
+  #hold(session: HeldSession): void {
+    const { address } = session;
+    this.#held.set(address, session);
+    void session.closed.then(() => {
+      this.#held.delete(address);
+      if (session.failed && this.#options.hostFor) void this.#reopen(address);
+    });
+  }
+
   /**
    * A failure may leave the lock taken with no session in memory. That is harmless: the scheduler is sent here
    * again, and a session with unfinished tasks counts as unplaced until somebody commits to it.
@@ -140,11 +150,7 @@ export class HeldSessions {
       const fence = { epoch: lock.epoch, node, attempt };
       const session = new HeldSession({ address, origin: lock.origin, fence, core, store, clock: this.#clock, log });
       session.host = hostFor?.(session);
-      this.#held.set(address, session);
-      void session.closed.then(() => {
-        this.#held.delete(address);
-        if (session.failed && hostFor) void this.#reopen(address);
-      });
+      this.#hold(session);
       const answer = session.dispatch(dispatch, lock.allNew);
       if (this.#draining) session.handle({ type: "drain" });
       return { answer };

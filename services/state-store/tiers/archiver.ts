@@ -24,7 +24,7 @@ const MOST_RESTS = 10;
 
 type Survey = [now: number, moves: Buffer[], tidyings: Buffer[], idlers: Buffer[]];
 
-export interface ArchiverOptions {
+interface ArchiverOptions {
   scripts: Scripts;
   objects: Objects;
   log: Logger;

@@ -12,7 +12,7 @@ export interface IdleQueue {
   archiveAfterMs: number;
 }
 
-export interface Pick {
+interface Picked {
   partition: number;
   agentPath: string;
   /** Those that were let go by this time. */
@@ -20,9 +20,9 @@ export interface Pick {
   reason: "idle" | "memory";
 }
 
-export function picksOf(queues: IdleQueue[], now: number, underPressure: boolean): Pick[] {
+export function picksOf(queues: IdleQueue[], now: number, underPressure: boolean): Picked[] {
   const isDue = ({ since, archiveAfterMs }: IdleQueue): boolean => since + archiveAfterMs <= now;
-  const pick = ({ partition, agentPath }: IdleQueue, before: number, reason: Pick["reason"]): Pick => ({
+  const pick = ({ partition, agentPath }: IdleQueue, before: number, reason: Picked["reason"]): Picked => ({
     partition,
     agentPath,
     before,
