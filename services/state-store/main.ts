@@ -15,7 +15,7 @@ import { startBackup } from "./backup/start.ts";
 import { catalogue } from "./catalogue.ts";
 import { Courier } from "./courier.ts";
 import { Eraser } from "./eraser.ts";
-import { fixPartitions } from "./fleet-record.ts";
+import { claimStorage, fixPartitions } from "./fleet-record.ts";
 import { granting } from "./grants.ts";
 import { Merger } from "./merger.ts";
 import { metering } from "./metering.ts";
@@ -45,6 +45,7 @@ export async function start(context: ServiceContext): Promise<RunningService> {
   const storage = await openStorage(config.storage);
   const redis = await connectRedis(config.redisUrl, log);
   await fixPartitions(redis, partitions);
+  await claimStorage(redis, storage, context);
   await keepStreams(bus, config, log);
 
   const scripts = new Scripts(redis, partitions);

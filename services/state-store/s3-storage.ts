@@ -58,7 +58,7 @@ async function prepareBucket(settings: Settings): Promise<string> {
     const cause = messageOf(error) || (error as { code?: string }).code;
     const advice = "check storage.url, storage.region, storage.accessKey and storage.secretKey";
     throw new DormouseError(
-      "invalid_config",
+      "unavailable",
       `cannot use the bucket ${bucket} at ${new URL(url).host} (${cause}): ${advice}`,
     );
   }
@@ -68,12 +68,25 @@ const unavailable = (cause: unknown): never => {
   throw new DormouseError("unavailable", `S3 failed: ${messageOf(cause)}`, { cause });
 };
 
-export async function s3Storage(settings: Settings): Promise<ObjectStorage> {
+export function s3Storage(settings: Settings): ObjectStorage {
   const { bucket } = settings;
-  // A client that is not told the region asks for it again after every error.
-  const client = clientFor({ ...settings, region: await prepareBucket(settings) });
+  let connecting: Promise<Client> | undefined;
+
+  /** At first need, so that a state-store can start while S3 is away. */
+  function connected(): Promise<Client> {
+    connecting ??= prepareBucket(settings).then(
+      // A client that is not told the region asks for it again after every error.
+      (region) => clientFor({ ...settings, region }),
+      (error) => {
+        connecting = undefined;
+        throw error;
+      },
+    );
+    return connecting;
+  }
 
   async function* list(prefix: string): AsyncGenerator<StoredObject[]> {
+    const client = await connected();
     let token = "";
     do {
       const page = await client.listObjectsV2Query(bucket, prefix, token, "", PAGE_KEYS, "").catch(unavailable);
@@ -86,6 +99,7 @@ export async function s3Storage(settings: Settings): Promise<ObjectStorage> {
   }
 
   async function remove(keys: string[]): Promise<void> {
+    const client = await connected();
     // The client would send all its batches at once, and gives the keys that failed instead of rejecting.
     for (let from = 0; from < keys.length; from += PAGE_KEYS) {
       const [refusal] = await client.removeObjects(bucket, keys.slice(from, from + PAGE_KEYS)).catch(unavailable);
@@ -95,12 +109,14 @@ export async function s3Storage(settings: Settings): Promise<ObjectStorage> {
 
   return {
     async put(key, bytes) {
+      const client = await connected();
       // `putObject` would copy the bytes, and work out an MD5 that it mostly does not send.
       await client
         .makeRequestAsyncOmit({ method: "PUT", bucketName: bucket, objectName: key }, bytes)
         .catch(unavailable);
     },
     async read(key, offset, length) {
+      const client = await connected();
       try {
         return Buffer.concat(await (await client.getPartialObject(bucket, key, offset, length)).toArray());
       } catch (error) {

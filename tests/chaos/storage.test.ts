@@ -116,6 +116,11 @@ test("a state-store refuses to start with another partition count", async () => 
   expect((await ledger.client.status()).partitions).toBe(16);
 });
 
+test("another fleet refuses this one's storage", async () => {
+  const other = startFleet({ env: { DORMOUSE_STORAGE_FOLDER: join(ledger.folder, "data/storage") } });
+  await expect(other).rejects.toThrow("the storage belongs to a fleet with another Redis");
+});
+
 // Last, because it stops the fleet that the others share.
 test("a fleet stopped and started again on its folder keeps every session", async () => {
   const [awake, asleep, cut] = ["awake", "asleep", "cut"].map((id) => ledger.session(id));

@@ -5,6 +5,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { until } from "../support/fleet.ts";
 import { historyOf, numberedText, type ProbeFleet, sessionPath, startProbeFleet } from "../support/probe.ts";
+import { eventsUntil } from "../support/turns.ts";
 
 const VALUE_BYTES = 1024 * 1024;
 const OTHER_KEY = "the/other+tenant's=key-0123456789";
@@ -78,7 +79,9 @@ test.concurrent("one connection sends to and follows many sessions, with the bod
     expect(task).toMatchObject({ status: "completed", output: { turn: 1, session: id } });
     expect(task).toEqual(await probe.client.task(task.task_id));
     await seen(id, "session.hibernated");
-    expect(eventsOf(id)).toEqual(await historyOf(probe.session(id)));
+    // A dispatch that is repeated after a time-out wakes the session once more, and it stays awake.
+    const history = await eventsUntil(probe.session(id), "session.hibernated");
+    expect(eventsOf(id).slice(0, history.length)).toEqual(history);
   };
   await Promise.all(ids.map(play));
 

@@ -107,6 +107,7 @@ describe.each(S3_SERVERS.filter(({ skipReason }) => !skipReason))("on $title", (
     try {
       for (const mode of ["silent", "down"]) {
         world.setS3(mode);
+        if (mode === "down") await world.fleet.services["state-store"][0].restart();
         const { status, body } = await cold.send({ note: mode });
         expect([status, body.detail]).toEqual([503, expect.stringContaining("object storage cannot be reached")]);
         expect((await hot.send({ note: mode })).status).toBe(200);
