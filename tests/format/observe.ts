@@ -4,7 +4,7 @@ import { eventsTo } from "../support/backups.ts";
 const LONG = 200;
 
 /** Long text stands as its hash, which keeps the expectations small. */
-export const abridged = (value) =>
+const abridged = (value) =>
   JSON.parse(JSON.stringify(value), (_, it) =>
     typeof it === "string" && it.length > LONG ? `sha256:${hash("sha256", it)}` : it,
   );

@@ -15,7 +15,8 @@ import { watchPeakGrowth } from "../usage.ts";
 import { type Figure, onlyDormouse } from "./workload.ts";
 
 const COMMAND = resolve(import.meta.dirname, "../../../dist/libs/cli/main.js");
-const SAY_PEAK = "data:text/javascript,process.on('exit',()=>console.log('peak',process.resourceUsage().maxRSS))";
+/** Not `maxRSS`, which a process inherits from its parent. */
+const SAY_PEAK = `data:text/javascript,import{readFileSync}from"fs";process.on("exit",()=>console.log(readFileSync("/proc/self/status","utf8")))`;
 const TURNS = 5;
 
 /** Runs `dormouse`, and gives its time and what it and each service took in memory. */
@@ -28,7 +29,7 @@ async function measure(name: string, system: Dormouse, words: string[], expected
   const { gateway, "state-store": store } = peakGrowth();
   if (!(result.stdout + result.stderr).includes(expected))
     throw new Error(`dormouse ${words[0]} said ${result.stdout}${result.stderr}`);
-  const command = Number(/peak (\d+)/.exec(result.stdout)[1]) / 1000;
+  const command = Number(/VmHWM:\s+(\d+)/.exec(result.stdout)[1]) / 1000;
   const memory = { "command, in all": command, "gateway, growth": gateway, "state-store, growth": store };
   const size = ((await stat(words.at(-1))).size / 1e6).toFixed(0);
   return {
