@@ -19,6 +19,18 @@ const COUNT_PROCESSES = `
 export function limitCases({ subject, kind, start, ask }) {
   const endOf = async (body, limits) => (await (await start({ limits })).ask(body))?.exit;
 
+  test("reports the memory and the CPU time that it uses", async () => {
+    const sandbox = await start({ limits: { memoryBytes: 512 * MiB } });
+    await sandbox.ask(`
+      globalThis.kept = Buffer.alloc(${100 * MiB}, 1);
+      while (process.cpuUsage().user < 200_000);
+      return true;`);
+    const { memoryBytes, cpuMs } = await sandbox.usage();
+    expect(memoryBytes).toBeGreaterThan(100 * MiB);
+    expect(memoryBytes).toBeLessThan(400 * MiB);
+    expect(cpuMs).toBeGreaterThan(100);
+  });
+
   describe("while its neighbour stays well,", () => {
     afterEach(async () => expect(await ask(`fs.writeFileSync("/tmp/well", "well"); return "well";`)).toBe("well"));
 

@@ -31,7 +31,7 @@ export async function startInNode({ name, settings, user = {} }, spec) {
     send(method);
     return (await next(() => true)).result;
   };
-  const methods = Object.fromEntries(["pause", "resume", "limitHits"].map((method) => [method, call(method)]));
+  const methods = Object.fromEntries(["pause", "resume", "limitHits", "usage"].map((method) => [method, call(method)]));
   const channel = node.stdio[3].on("error", () => {});
   return { id, pid, channel, exited, node, ...methods, destroy: () => send("destroy") };
 }
