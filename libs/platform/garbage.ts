@@ -30,15 +30,17 @@ export async function collectGarbage(): Promise<void> {
 export function collectWhenIdle(): void {
   let cpu = process.cpuUsage();
   let least = IDLE.most;
-  let wasBusy = true;
+  /** Since the last collection. A light load is only known as one once it has ended. */
+  let most = Number.POSITIVE_INFINITY;
   let restingBytes = 0;
   setInterval(async () => {
     const { user, system } = process.cpuUsage(cpu);
     const cores = (user + system) / 1000 / WATCH_MS;
     least = Math.min(cores, least * IDLE.drift, IDLE.most);
-    if (cores > least * IDLE.times + IDLE.plus) wasBusy = true;
-    else if (wasBusy && heldBytes() > restingBytes + WORTH_BYTES) {
-      wasBusy = false;
+    most = Math.max(cores, most);
+    const busyFrom = least * IDLE.times + IDLE.plus;
+    if (cores <= busyFrom && most > busyFrom && heldBytes() > restingBytes + WORTH_BYTES) {
+      most = cores;
       await collectGarbage();
       restingBytes = heldBytes();
     }
