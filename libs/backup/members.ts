@@ -10,7 +10,6 @@ import { time } from "../protocol/schemas.ts";
 import { assertCompleteMessagePack } from "../protocol/untrusted.ts";
 import { PACK_BYTES } from "../protocol/workspace.ts";
 import { badFile, type RawMember } from "./file.ts";
-import { hasMoreValues } from "./value-count.ts";
 
 export const count = z.int().nonnegative();
 /** Lua prints a larger number with an exponent. */
@@ -74,20 +73,17 @@ export const memberOf = <Of extends Kind>(kind: Of, body: Body<Of>): RawMember =
 /** Several times what a member of an export has. */
 const MAX_VALUES = 400_000;
 
-function assertFewValues(encoded: Uint8Array, what: string, most: number): void {
-  if (hasMoreValues(encoded, most)) throw new DormouseError("limit_exceeded", `${what} has over ${most} values`);
-}
-
 /** Reads MessagePack that anybody may have written. `what` names it in errors. */
 export function decodeAs<Value>(schema: z.ZodType<Value>, encoded: Uint8Array, what: string, most = MAX_VALUES): Value {
-  assertFewValues(encoded, what, most);
   let value: unknown;
+  let values: number;
   try {
-    assertCompleteMessagePack(encoded);
-    value = decode(encoded);
+    values = assertCompleteMessagePack(encoded);
+    if (values <= most) value = decode(encoded);
   } catch (error) {
     throw new DormouseError("invalid_request", `${what} is malformed: ${messageOf(error)}`);
   }
+  if (values > most) throw new DormouseError("limit_exceeded", `${what} has over ${most} values`);
   return parse(schema, value, what);
 }
 

@@ -49,3 +49,22 @@ test("the decoder never runs out of bytes that have passed", () => {
 test.each(["ddffffffff", "dfffffffff", "dbffffffff", "dcffff".repeat(1000)])("a vast claim is refused (%#)", (hex) => {
   expect(() => assertCompleteMessagePack(Buffer.from(hex, "hex"))).toThrow(INCOMPLETE);
 });
+
+function countOf(value) {
+  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return 1;
+  const parts = Array.isArray(value) ? value : Object.entries(value).flat();
+  return parts.reduce((sum, part) => sum + countOf(part), 1);
+}
+
+test("counts every key and value, and no byte of a string", () => {
+  const values = fc.array(
+    fc.oneof(fc.jsonValue(), fc.maxSafeInteger(), fc.uint8Array({ maxLength: 400, size: "max" })),
+    { maxLength: 30, size: "max" },
+  );
+  fc.assert(
+    fc.property(values, (value) => {
+      expect(assertCompleteMessagePack(encode(value))).toBe(countOf(value));
+    }),
+    { seed: 1, numRuns: 50 },
+  );
+});

@@ -19,13 +19,16 @@ const SHAPES: Shape[] = [
 /**
  * The MessagePack decoder allocates an array as soon as it reads its length, so a few bytes can claim gigabytes.
  * This checks that the bytes hold all that they claim, which bounds decoding by their size.
+ * Gives the number of values: each takes a byte here, and many more once it is decoded.
  */
-export function assertCompleteMessagePack(bytes: Uint8Array): void {
+export function assertCompleteMessagePack(bytes: Uint8Array): number {
+  let count = 0;
   let offset = 0;
   let expected = 1;
   while (expected > 0 && offset + expected <= bytes.length) {
     const head = bytes[offset++] as number;
     expected--;
+    count++;
     if (head < 0x80 || head >= 0xe0) continue;
     if (head < 0xa0) expected += (head & 0x0f) * (head < 0x90 ? 2 : 1);
     else if (head < 0xc0) offset += head & 0x1f;
@@ -39,4 +42,5 @@ export function assertCompleteMessagePack(bytes: Uint8Array): void {
   }
   if (expected > 0 || offset > bytes.length)
     throw new DormouseError("invalid_request", "it ends before its last value");
+  return count;
 }
