@@ -1,7 +1,7 @@
 /** When a node's memory calls for hibernation, and for how much. */
 
-/** Of a node's memory or of a sandbox's. Past it, nothing is waited for. */
-export const NEARLY_FULL = 0.9;
+/** Past it, nothing is waited for. */
+const NEARLY_FULL = 0.9;
 /** Hibernation aims this far below the threshold, so that it comes in rounds and not at each wake. */
 const MARGIN = 0.05;
 /** For a round's commits and a collection of garbage. */
