@@ -1,6 +1,6 @@
 import type { AgentDefinition } from "../sdk/agent.ts";
 
-export class MigrationError extends Error {
+class MigrationError extends Error {
   override name = "MigrationError";
 }
 
