@@ -40,7 +40,12 @@ export async function confineNode(fleet, limitBytes: number) {
     if (/"cause":"(memory|crash)"/.test(node.child.output)) deaths++;
   }, 100);
 
+  const died = node.child.exited.then(({ signal }) => Promise.reject(new Error(`the node ended with ${signal}`)));
+  died.catch(() => {});
+
   return {
+    /** Rejects when the node ends, after which a task would wait for ever. */
+    died,
     /** With page cache, by the kernel's own record. */
     peakBytes: () => Number(read("memory.max_usage_in_bytes")),
     /** Whether the node or a sandbox of its has died. */
