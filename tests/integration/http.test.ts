@@ -107,7 +107,13 @@ describe("sessions", () => {
     await session.run({ rich: true });
     const summary = await session.hibernate();
     const rich = { when: "1970-01-01T00:00:00.000Z", map: [["a", 1]], set: [2], bytes: "AQID", big: `${2n ** 64n}` };
-    expect(await session.get()).toEqual({ ...summary, state: { turns: 1, rich }, tokens: 0, schedules: [] });
+    expect(await session.get()).toEqual({
+      ...summary,
+      state: { turns: 1, rich },
+      state_version: 1,
+      tokens: 0,
+      schedules: [],
+    });
     expect((await probe.client.agent("probe").sessions({ prefix: "rich" })).items).toEqual([summary]);
   });
 

@@ -45,6 +45,15 @@ describe.each(S3_SERVERS.filter(({ skipReason }) => !skipReason))("on $title", (
     await until(async () => (await session.objects()).filter((key) => key.endsWith(".root")).length === 1, "one root");
   });
 
+  test.concurrent("a session that has stored one large value twice is archived", async () => {
+    const session = world.sessionOf("twice");
+    const padding = "x".repeat(200_000);
+    for (let turn = 0; turn < 3; turn++) await session.send({ padding, note: "one", stay: true });
+    await session.client.hibernate();
+    await session.archived();
+    expect((await session.send({})).body.output).toEqual(["one", "one", "one"]);
+  });
+
   test.concurrent("a waiting turn is archived, and its signal wakes it", async () => {
     const session = world.sessionOf("waiter");
     const { body } = await session.send({ waitFor: "go" }, undefined, "0s");

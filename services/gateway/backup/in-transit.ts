@@ -4,6 +4,7 @@ import { endOf } from "../../../libs/journal/packing.ts";
 import { type Address, tenantOf } from "../../../libs/protocol/address.ts";
 import { DormouseError } from "../../../libs/protocol/errors.ts";
 import type { Entry } from "../../../libs/protocol/records.ts";
+import type { TaskKey } from "../../../libs/protocol/task-key.ts";
 import type { BackupContext } from "./calls.ts";
 
 /** An entry's time is its node's, which may be behind Redis's. */
@@ -59,11 +60,18 @@ export class InTransit {
       if (typeof record.to !== "string")
         record.to = (await this.#context.backup.routeOf({ tenant: tenantOf(address), key: record.key })) ?? record.to;
       // Any other recipient is not there to tell a repeat.
-      const isKnown = typeof record.to === "string" && this.#isExported(record.to);
+      const isKnown = typeof record.to === "string" && (await this.#willKnow(record.to, record.key));
       if (!isKnown) isStuck ??= await this.#staysInOutbox(address, entry);
       if (isKnown || isStuck) positions.push(entry.after + index + 1);
     }
     return positions;
+  }
+
+  async #willKnow(address: Address, key: TaskKey): Promise<boolean> {
+    if (!this.#isExported(address)) return false;
+    // A deleted session's keys are not exported.
+    const [found] = await this.#context.store.lookUp({ address, keys: [key] });
+    return found !== "deleted";
   }
 
   async #staysInOutbox(address: Address, entry: Entry): Promise<boolean> {

@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { within } from "../../../libs/bus/retry.ts";
 import { partsOf } from "../../../libs/protocol/address.ts";
 import type { Arrival, BackupApi, Occupied } from "../../../libs/protocol/backup.ts";
 import { DormouseError, errorOf } from "../../../libs/protocol/errors.ts";
@@ -9,6 +11,9 @@ import { Router } from "../skills/router.ts";
 
 type Reply = [outcome: Buffer, ...details: (Buffer | number)[]];
 
+const LOCK_PATIENCE_MS = 2000;
+const RECHECK_MS = 50;
+
 /** What the keys of one try start with, after the partition's prefix. */
 const stagingOf = (address: string, token: string): string => `staged:${address}:${token}:`;
 
@@ -17,6 +22,14 @@ function occupantOf([outcome, createdAt]: Reply): Occupied | null {
   if (String(outcome) === "ok") return null;
   if (String(outcome) === "lost") throw new DormouseError("not_found", "Redis has lost part of what was staged");
   throw new DormouseError("already_exists", "a task for a session with this id arrived during the import");
+}
+
+/** A late repeat of a deleted task takes the lock for a moment, only to be refused. */
+async function pastLocks(run: () => Promise<Reply>): Promise<Reply> {
+  for (const hasTime = within(LOCK_PATIENCE_MS); ; await sleep(RECHECK_MS)) {
+    const reply = await run();
+    if (String(reply[0]) !== "held" || !hasTime()) return reply;
+  }
 }
 
 /** Lua gets numbers as text, since it would print large ones with an exponent. */
@@ -49,7 +62,7 @@ export function backupCalls(parts: Parts): BackupApi {
 
     async beginImport({ address, origin }) {
       for (;;) {
-        const reply = await scripts.onOwner<Reply>("import-begin", address, origin);
+        const reply = await pastLocks(() => scripts.onOwner("import-begin", address, origin));
         if (String(reply[0]) !== "again") return occupantOf(reply) ?? { origin: reply[1] as number };
       }
     },
@@ -59,9 +72,8 @@ export function backupCalls(parts: Parts): BackupApi {
       const list = entries.map(({ end, packed, keys, undelivered }) => [String(end), packed.length, keys, undelivered]);
       const batch = [JSON.stringify([list, blobs]), Buffer.concat(entries.map(({ packed }) => packed))];
       const last = arrival ? argumentsOf(partsOf(address).sessionId, arrival) : [];
-      return occupantOf(
-        await scripts.onOwner<Reply>("import-stage", address, stagingOf(address, token), ...batch, ...last),
-      );
+      const staging = stagingOf(address, token);
+      return occupantOf(await pastLocks(() => scripts.onOwner("import-stage", address, staging, ...batch, ...last)));
     },
 
     dropStaged: ({ address, token }) => scripts.onOwner("import-drop", address, stagingOf(address, token)),

@@ -1,6 +1,8 @@
 -- ARGV: address, mover, the length of a claim. Claims a session that is due for a move, and gives its hash as JSON,
 -- with `leaving` only if it can leave; then its snapshot, and the end and SHA-1 of the last segment that can move alone.
 local MOST_SEGMENTS = 256
+-- An outbox that takes longer than this has a message which cannot be delivered for now.
+local STUCK_MS = 30000
 local address, mover, now = ARGV[1], ARGV[2], nowMs()
 local key, due = metaKey(address), tonumber(redis.call('ZSCORE', movesKey(), address))
 if not due or due > now then return false end
@@ -16,7 +18,11 @@ end
 redis.call('HSET', key, 'mover', mover, 'moverUntil', now + ARGV[3])
 redis.call('ZADD', movesKey(), now + ARGV[3], address)
 
-if not isLeaving(address, meta) or hasOutboxItems(address) then meta.leaving = nil end
+if not isLeaving(address, meta) then
+  meta.leaving = nil
+elseif hasOutboxItems(address) then
+  meta.leaving, meta.stuck = nil, tonumber(meta.updated) < now - STUCK_MS and '1' or nil
+end
 if not meta.created or meta.archived or (tonumber(meta.grown) or 0) < MOVE_FROM_BYTES then meta.grown = nil end
 if not meta.leaving and not meta.grown then return { cjson.encode(meta), {} } end
 

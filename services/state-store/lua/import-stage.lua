@@ -12,7 +12,7 @@ if meta.created then
   for _, part in ipairs(parts) do redis.call('UNLINK', staged .. part) end
   -- A repeat writes too: a restarted Redis may be answering from data that it never synced.
   redis.call('SET', staged .. 'loose', 0, 'EX', 60)
-  return { 'exists', meta.created }
+  return meta.importedBy == ARGV[2] and { 'ok' } or { 'exists', meta.created }
 end
 
 local entries, blobs = unpack(cjson.decode(ARGV[3]))
@@ -81,6 +81,7 @@ redis.call('HDEL', key, 'mover', 'moverUntil', 'erasedAt')
 redis.call('HINCRBY', key, 'epoch', 1)
 redis.call('HSET', key, 'origin', arrival.origin, 'swept', arrival.origin, 'head', arrival.head, 'loose', loose,
   'unfinished', arrival.unfinished, 'busy', arrival.busy and 1 or 0, 'updated', arrival.updatedAt, 'created', arrival.createdAt)
+redis.call('HSET', key, 'importedBy', ARGV[2], 'importedAt', now)
 redis.call('ZADD', sessionsKey(address), 0, ARGV[6])
 queueMerge(address)
 markIdle(address, arrival.updatedAt)

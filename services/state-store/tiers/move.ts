@@ -10,14 +10,16 @@ import { namesIn } from "./tidy.ts";
 import { VolumeWriter } from "./volume-writer.ts";
 
 const KEYS_AT_ONCE = 1000;
-/** The least time until a session's next move: after one that went well, met an outage, or failed. */
-const AGAIN_MS = { done: 300, unavailable: 2000, failed: 60_000 };
+/** The least time until a session's next move: after one that went well, was held up by an old message, met an outage, or failed. */
+const AGAIN_MS = { done: 300, stuck: 30_000, unavailable: 2000, failed: 60_000 };
 
 /** Uploads the entries up to `through` that the archive lacks, then a root that leads to them all. */
 async function writeRoot(move: Move, through: number, contents: Pick<Root, "snapshot" | "blobs">) {
   const { scripts, objects, place, mover, meta, earlier } = move;
   const put = (part: string, value: unknown) => objects.put(place, objectName(mover, part), value);
-  const writer = new VolumeWriter({ earlier, snapshotAt: Number(meta.snapshotAt ?? 0), at: Number(meta.updated), put });
+  // An import keeps a session's old times, but may deliver its old messages again, which its keys must hold off.
+  const at = Math.max(Number(meta.updated), Number(meta.importedAt ?? 0));
+  const writer = new VolumeWriter({ earlier, snapshotAt: Number(meta.snapshotAt ?? 0), at, put });
   const from = earlier?.head ?? place.origin;
   for await (const { entries, segment } of hotJournal(scripts, place.address, from, through))
     await writer.add(entries, segment);
@@ -113,7 +115,7 @@ export async function move(scripts: Scripts, objects: Objects, claim: Claim): Pr
   try {
     const grown = await carryOut(scripts, objects, claim);
     // A stub has no claim to end.
-    if (!claim.meta.leaving) await end(grown, AGAIN_MS.done);
+    if (!claim.meta.leaving) await end(grown, claim.meta.stuck ? AGAIN_MS.stuck : AGAIN_MS.done);
   } catch (error) {
     await end(0, isUnavailable(error) ? AGAIN_MS.unavailable : AGAIN_MS.failed);
     throw error;

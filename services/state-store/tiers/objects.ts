@@ -1,5 +1,6 @@
 import { crc32 } from "node:zlib";
 import { LRUCache } from "lru-cache";
+import { retry, within } from "../../../libs/bus/retry.ts";
 import { decode, encode } from "../../../libs/protocol/codec.ts";
 import { DormouseError, messageOf } from "../../../libs/protocol/errors.ts";
 import { CHUNK_BYTES } from "../../../libs/protocol/payload.ts";
@@ -15,6 +16,8 @@ const MAX_BYTES_IN_FLIGHT = 64 * 1024 * 1024;
 const CACHE = { maxSize: 16 * 1024 * 1024, ttl: 5000, ttlAutopurge: true };
 /** Object storage that owes an answer for this long counts as away. */
 const SILENCE_MS = 3000;
+/** One reset connection or "slow down" must not refuse a session's tasks. */
+const RETRY_MS = 1000;
 
 export class StorageAway extends DormouseError {
   constructor(cause: unknown) {
@@ -94,7 +97,7 @@ export class Objects {
   async #fetch(key: string, length: number): Promise<Buffer | null> {
     if (this.#reading++ === 0) this.#waitingSince = performance.now();
     try {
-      const stored = await this.storage.read(key, 0, length);
+      const stored = await retry(() => this.storage.read(key, 0, length), within(RETRY_MS));
       this.#waitingSince = performance.now();
       return stored;
     } catch (error) {
