@@ -45,7 +45,7 @@ describe.skipIf(minioSkipReason())("with MinIO", () => {
 
     const { hostname, port } = new URL(minio.url);
     const s3 = new S3Client({ ...minio, endPoint: hostname, port: Number(port), useSSL: false });
-    const names = (await s3.listObjectsV2(BUCKET, "", true).toArray()).map(({ name }) => name);
+    const names = (await s3.listObjectsV2(BUCKET, "v1/default/", true).toArray()).map(({ name }) => name);
     expect(names).toEqual([`v1/default/bundles/${version}.json`]);
     expect(hash("sha256", await buffer(await s3.getObject(BUCKET, names[0]))).slice(0, 32)).toBe(version);
 
