@@ -110,19 +110,22 @@ test("a session that cannot be read keeps all its agent's versions, and a failed
 });
 
 test("a bundle that is deployed again as it is being collected is whole", async () => {
+  // From a file, its name would make each bundle a new one.
+  const code = `module.exports = { default: { name: "raced", onTask: () => "back" } };`;
+  const back = async () => (await world.client.deploy({ code })).version;
   for (let round = 0; round < 6; round++) {
-    const version = await deploy("raced", "back");
+    const version = await back();
     expect(await bundles()).toContain(version);
     await deploy("raced", "away");
     await forgetAllButCurrent("raced");
     await until(async () => (await redis.zscore(`${AGENTS}unused`, version)) || !(await bundles()).includes(version));
     if (round % 2) await until(async () => !(await redis.hexists(`${AGENTS}versions`, version)));
   }
-  const version = await deploy("raced", "back");
+  const version = await back();
   await deploy("raced", "away");
   // As the collector leaves it between forgetting a version and removing its object.
   await redis.set(`${AGENTS}removing:${version}`, 1, "PX", 500);
-  await deploy("raced", "back");
+  expect(await back()).toBe(version);
   expect(await redis.exists(`${AGENTS}removing:${version}`)).toBe(0);
   expect(await world.client.agent("raced").session("main").run(false)).toBe("back");
 });

@@ -111,10 +111,11 @@ describe.each(DRIVERS)("a fleet whose code sandboxes are %s", (driver) => {
     expect(stdout, stderr).toBe("hello from curl\nhello from pip\nhello from npm\nhello from git\n");
     expect(hosts.commitsOf("acme/app.git")[0]).toBe(driver);
     const spellings = [GIT_PASSWORD, btoa(`${GIT_USER}:${GIT_PASSWORD}`)];
-    expect((await session.exec(`grep -r -e ${spellings.join(" -e ")} . /tmp`)).exitCode).toBe(1);
     const journal = await journalOf(world, "worker", session.id);
     expect(journal).toContain(`${hosts.https}/git/acme/app.git/git-receive-pack`);
     for (const spelling of spellings) expect(journal).not.toContain(spelling);
+    // Last, as this command puts the secret in the journal itself.
+    expect((await session.exec(`grep -r -e ${spellings.join(" -e ")} . /tmp`)).exitCode).toBe(1);
   });
 
   test("an unlisted port is refused and journaled, also behind a redirect or past the proxy", async () => {
