@@ -58,7 +58,8 @@ export async function startSeaweed(dir: string, bucket: string) {
   const client = new Client({ endPoint: "127.0.0.1", port, useSSL: false, accessKey, secretKey, region: "us-east-1" });
   const takesObjects = async () => {
     if (!(await client.bucketExists(bucket))) await client.makeBucket(bucket);
-    await client.putObject(bucket, "ready", "yes");
+    // It takes one object at once, and holds up the next until its master has led for 15 s.
+    for (const text of ["soon", "yes"]) await client.putObject(bucket, "ready", text);
     return client.removeObject(bucket, "ready").then(() => true);
   };
   await until(() => takesObjects().catch(() => false), "SeaweedFS to start", 90_000).catch(async (error) => {
