@@ -8,6 +8,8 @@ const FIRST_BACKOFF_MS = 100;
 const MAX_BACKOFF_MS = 10_000;
 /** A start takes a core for a while, so the taker gets its first moments before its spare is replaced. */
 const QUIET_MS = 50;
+/** Time to restore a workspace too, if two more takers would still find a spare. */
+const LONG_QUIET_MS = 200;
 const SWEEP_MS = 250;
 
 export interface PoolSizes {
@@ -218,7 +220,7 @@ export class WarmPool<T extends Pooled> {
       return;
     }
     this.#backoffMs = 0;
-    this.#quietUntil = performance.now() + QUIET_MS;
+    this.#quietUntil = performance.now() + (this.#idle.size >= 2 ? LONG_QUIET_MS : QUIET_MS);
     this.#held.add(item, taker.owner);
     taker.resolve(item);
   }
