@@ -9,10 +9,16 @@ test("fill waits for the first, the rest start one at a time, and a taker is lef
   await Promise.all([pool.fill(), pass(START_MS + 2)]);
   expect(pool.counts()).toMatchObject({ starting: 1, idle: 1 });
   await pass(100);
-  await take(undefined, 20);
+  await take(undefined, 150);
   expect(pool.counts()).toMatchObject({ starting: 0, idle: 2, taken: 1 });
   await pass(100);
   expect(pool.counts()).toMatchObject({ starting: 0, idle: 3, taken: 1 });
+  // With one spare left, the moment is a short one.
+  await take(undefined, 5);
+  await take(undefined, 20);
+  expect(pool.counts()).toMatchObject({ starting: 0, idle: 1, taken: 3 });
+  await pass(100);
+  expect(pool.counts()).toMatchObject({ idle: 2, taken: 3 });
 });
 
 test("a full pool serves takers in order as others exit, and skips one who gave up", async () => {
