@@ -1,5 +1,6 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
 import type { Duplex } from "node:stream";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -15,6 +16,8 @@ import { continueTree, killIfRunning, startTimeOf, stopTree } from "./processes.
 import type { Root } from "./root.ts";
 import { sandboxUser } from "./user.ts";
 
+/** A sandbox's turns are replayed, so the kernel should kill it before its node. Commands go before their supervisor. */
+const OOM_SCORES = { agent: "1000", code: "500" };
 const EXIT_POLL_MS = 2;
 
 /** What all sandboxes of this machine share. */
@@ -146,6 +149,8 @@ class BubblewrapSandbox implements Sandbox {
     const initPid: number = JSON.parse(info)["child-pid"];
     this.#init = { pid: initPid, startTime: startTimeOf(initPid) };
     await cgroup.add(initPid);
+    // Where that is refused, the kernel goes by size alone.
+    await writeFile(`/proc/${initPid}/oom_score_adj`, OOM_SCORES[spec.kind]).catch(() => {});
     if (!this.#running) return;
     if (!cgroup.limits("memory"))
       this.#stopWatch = watchMemory({

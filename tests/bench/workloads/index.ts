@@ -11,7 +11,7 @@ import { appendToLongHistory, wake } from "./large-state.ts";
 import { recordedConversations } from "./recorded.ts";
 import { recovery } from "./recovery.ts";
 import { routing } from "./routing.ts";
-import { smallNode } from "./small-node.ts";
+import { largeOnFullNode, smallNode } from "./small-node.ts";
 import { manySessions, manySessionsConsumed, oneSession, tenSteps } from "./steady-load.ts";
 import { timers, waitingSessions } from "./waiting.ts";
 import type { Workload } from "./workload.ts";
@@ -40,6 +40,7 @@ export const WORKLOADS: Record<string, Workload> = {
   "large-backup": largeBackup,
   "cold-wake": coldWake,
   "small-node": smallNode,
+  "full-node": largeOnFullNode,
   "s3-wake": wakeFromS3,
   million: millionArchived,
 };

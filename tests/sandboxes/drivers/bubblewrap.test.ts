@@ -44,6 +44,10 @@ describe("the host's programs", () => {
     expect(answer).toEqual([true, refused, refused, refused]);
   });
 
+  test("go before their node when the machine runs out of memory", async () => {
+    expect(await ask(`return Number(fs.readFileSync("/proc/self/oom_score_adj", "utf8"));`)).toBe(500);
+  });
+
   test.runIf(existsSync("/usr/bin/cc"))("compile C", async () => {
     const sandbox = await start({ limits: { memoryBytes: 512 * MiB } });
     expect(
