@@ -101,7 +101,10 @@ export class Handlers {
     const { method, url, headers, body } = request;
     const handler = this.#options[kind];
     if (!handler) throw new Error(`nothing answers ${method} ${url}: give testAgent a \`${kind}\` handler`);
-    const response = await handler(new Request(url, { method, headers, body: body && Buffer.from(body), signal }));
+    const sent = new Request(url, { method, headers, body: body && Buffer.from(body), signal });
+    // Keeps it from being collected, after which its own signal would never be aborted.
+    signal.addEventListener("abort", () => sent);
+    const response = await handler(sent);
     if (!(response instanceof Response))
       throw new Error(`the \`${kind}\` handler gave no Response to ${method} ${url}`);
     pass({ head: { status: response.status, statusText: response.statusText, headers: headersOf(response) } });

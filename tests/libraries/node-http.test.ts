@@ -1,6 +1,11 @@
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import { expect, it } from "vitest";
 import { checkReplay } from "../../libs/testing/index.ts";
 import { worldOf } from "../../libs/testing/test-agents.ts";
+
+setFlagsFromString("--expose-gc");
+const collectGarbage = runInNewContext("gc");
 
 /** Makes one request, and gives all that the client was told. */
 const client = (_ctx, { url, body, abortOn, ...options }) =>
@@ -56,6 +61,8 @@ it("sends the request as written, follows no redirect and keeps repeated headers
 it("streams, and reports aborts, silence and lost connections as Node does", async (test) => {
   const signals = [];
   async function* body(path) {
+    // The handler keeps only the signal, which must work on after a collection.
+    await new Promise(setImmediate).then(() => collectGarbage());
     yield "one";
     await world.clock.sleep("1s");
     if (path === "/broken") throw Object.assign(new Error(), { code: "EPIPE" });
