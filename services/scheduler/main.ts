@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { AgentDirectory } from "../../libs/journal/agents.ts";
 import { connectRedis, watchWatermark } from "../../libs/platform/redis.ts";
 import { partitionsOf, type RunningService, type ServiceContext } from "../../libs/platform/service.ts";
 import { Timetable } from "../../libs/platform/timetable.ts";
-import { partitionOf } from "../../libs/protocol/address.ts";
+import { type Address, partitionOf } from "../../libs/protocol/address.ts";
 import { takeHandovers } from "./handovers.ts";
 import { Leases } from "./leases.ts";
 import { watchNodes } from "./node-watch.ts";
@@ -31,10 +32,18 @@ export async function start(context: ServiceContext): Promise<RunningService> {
     onChange: recover,
     onRoom: () => void usher.place(),
     onLost() {
-      for (const address of timetable.named())
-        void held.get(partitionOf(address, partitions))?.wake(address, "keep-awake");
+      for (const address of timetable.named()) void wakeKept(address);
     },
   });
+  const beingWoken = new Set<Address>();
+  /** No survey finds an idle session, so it is tried here until a node has room. */
+  async function wakeKept(address: Address): Promise<void> {
+    if (beingWoken.has(address)) return;
+    beingWoken.add(address);
+    while ((await held.get(partitionOf(address, partitions))?.wake(address, "keep-awake")) === false)
+      await sleep(QUEUED_RECOVERY_MS);
+    beingWoken.delete(address);
+  }
   const usher: Usher = new Usher(context, nodes, (address) => held.get(partitionOf(address, partitions)));
   const shared: Shared = {
     ...context,

@@ -102,8 +102,11 @@ test("a kept session outlasts idleness and a wait, moves when its node goes, and
   const second = await addNode();
   await first.child.stop();
   await until(() => reasonsOf(name, "main", "session.awake").includes("timer"));
-  await addNode();
+  const logged = world.logs.length;
   second.child.kill("SIGKILL");
+  // The next node comes only after the first try has found no room.
+  await until(() => JSON.stringify(world.logs.slice(logged)).includes("a node is lost"));
+  await addNode();
   await until(() => reasonsOf(name, "main", "session.awake").includes("keep-awake"));
   await session.signal("go", 1);
   await eventsUntil(session, "task.completed");
