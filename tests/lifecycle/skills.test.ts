@@ -52,6 +52,13 @@ async function hire(name, settings = {}) {
   return { ...agent, sessions, notes, skill: world.client.skill(name) };
 }
 
+/** Chooses workers as a state-store does, and sends them nothing. */
+async function routerFor(skill) {
+  const context = { config: { limits: DEFAULT_LIMITS }, bus: { publish() {} }, log: pino({ level: "silent" }) };
+  const router = new Router(context, new Scripts(redis, (await world.client.status()).partitions), () => false);
+  return async (key = freshTaskKey()) => (await router.route({ tenant: "default", skill, key })).address;
+}
+
 const post = (body, key?) => world.request("POST", "/v1/tasks", body, key && { "idempotency-key": key });
 const tokenOf = (id) => Buffer.from(id).toString("base64url");
 
@@ -115,13 +122,34 @@ describe.concurrent("tasks that name a skill", () => {
 
   test("make no more than the maximum when two state-stores see room at once", async () => {
     await hire("single", { workers: { max: 1 } });
-    const context = { config: { limits: DEFAULT_LIMITS }, bus: { publish() {} }, log: pino({ level: "silent" }) };
+    const routers = [await routerFor("single"), await routerFor("single")];
     // On one connection, both reads come before either write.
-    const scripts = new Scripts(redis, (await world.client.status()).partitions);
-    const route = () =>
-      new Router(context, scripts, () => false).route({ tenant: "default", skill: "single", key: freshTaskKey() });
-    const [first, second] = await Promise.all([route(), route()]);
-    expect(second.address).toBe(first.address);
+    const [first, second] = await Promise.all(routers.map((route) => route()));
+    expect(second).toBe(first);
+  });
+
+  test("lose no free worker to a repeat in their batch", async () => {
+    await hire("repeated", { workers: { max: 3 } });
+    const route = await routerFor("repeated");
+    const [a, b, c] = Array.from({ length: 3 }, () => freshTaskKey());
+    // The first is a batch by itself.
+    const chosen = await Promise.all([a, a, b, b, c].map((key) => route(key)));
+    expect(new Set(chosen).size).toBe(3);
+    expect([chosen[1], chosen[3]]).toEqual([chosen[0], chosen[2]]);
+  });
+
+  test("find a new worker however many have become faulty", async () => {
+    await hire("frail", { workers: { max: 1 } });
+    const route = await routerFor("frail");
+    const chosen = new Set();
+    while (chosen.size < 70) {
+      const address = await route();
+      expect(chosen).not.toContain(address);
+      chosen.add(address);
+      const names = await redis.zrange("dm1:agents:{default}:workers:frail", 0, -1);
+      const [prefix] = names.find((name) => name.endsWith(address)).split(" ");
+      await redis.hset(`${prefix}session:${address}`, "fault", "{}");
+    }
   });
 
   test("wake an archived worker, and leave one whose archive is lost", async () => {

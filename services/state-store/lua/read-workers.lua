@@ -35,6 +35,7 @@ local function readStaff(agent)
     if hasLanded(address, key, tonumber(routed[i + 1])) then landed[#landed + 1] = task
     else coming[address] = (coming[address] or 0) + 1 end
   end
+  local count = call('ZCARD', agents .. 'workers:' .. agent)
   local function add(name, made)
     if seen[name] then return end
     seen[name] = true
@@ -42,6 +43,8 @@ local function readStaff(agent)
     local meta = metaOf(address)
     -- Its id was random, so this is another session under the id of a deleted worker, or none.
     if made == 1 and (tonumber(meta.origin) or 0) > 0 then deleted[#deleted + 1] = name return end
+    -- Workers that are not read count as sound, so a large staff must not keep its faulty ones.
+    if made == 1 and meta.fault and count >= MOST_WORKERS then deleted[#deleted + 1] = name return end
     local status = meta.fault and 'faulty' or meta.holder and 'awake' or meta.archived and 'archived' or 'hibernated'
     local load = (coming[address] or 0) + (tonumber(meta.unfinished) or 0)
     workers[#workers + 1] = { address, made, status, load, tonumber(meta.updated) or 0, tonumber(meta.head) or 0 }
@@ -49,7 +52,6 @@ local function readStaff(agent)
 
   local named = staffing.named
   for i = 1, math.min(#named, MOST_WORKERS) do add(named[(ARGV[3] + i) % #named + 1], 0) end
-  local count = call('ZCARD', agents .. 'workers:' .. agent)
   local made = someMade(agents .. 'workers:' .. agent, count)
   for _, name in ipairs(made) do add(name, 1) end
   return { agent, tonumber(call('HGET', agents .. 'rounds', agent)) or 0, staffing.max, count - #made, workers, deleted, landed }

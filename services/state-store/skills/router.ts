@@ -83,12 +83,21 @@ export class Router implements RoutingApi {
     const { limits } = this.#context.config;
     await indexed(this.#scripts);
     for (;;) {
-      const candidates = await readStaffs(this.#scripts, tenant, skill, caller?.agents);
+      const [candidates, stored] = await Promise.all([
+        readStaffs(this.#scripts, tenant, skill, caller?.agents),
+        this.#scripts.redis.mget(jobs.map(({ key }) => routeKey(tenant, key))).catch(rethrowRedisError),
+      ]);
+      const planned = new Map<TaskKey, Plan>();
       const plans = await Promise.all(
-        jobs.map((job): Plan | Promise<Plan> => {
+        jobs.map((job, index): Plan | Promise<Plan> => {
           if (!job.caller && this.#isFull()) return { route: { refusal: STORE_FULL } };
-          if (job.session === undefined) return planWorker(job, candidates, limits);
-          return planSession(job, job.session, candidates, limits, this.#store());
+          if (job.session !== undefined) return planSession(job, job.session, candidates, limits, this.#store());
+          // A repeat keeps its route, so it must not take a free worker from the next task.
+          const old = stored[index];
+          const known = old ? { route: JSON.parse(old) } : planned.get(job.key);
+          const plan = known && !job.replaces ? known : planWorker(job, candidates, limits);
+          planned.set(job.key, plan);
+          return plan;
         }),
       );
       const replies = await this.#scripts.run<(Buffer | number)[] | null>(
