@@ -133,9 +133,9 @@ describe.concurrent("tasks that name a skill", () => {
     const route = await routerFor("repeated");
     const [a, b, c] = Array.from({ length: 3 }, () => freshTaskKey());
     // The first is a batch by itself.
-    const chosen = await Promise.all([a, a, b, b, c].map((key) => route(key)));
+    const chosen = await Promise.all([a, a, a, b, b, c].map((key) => route(key)));
     expect(new Set(chosen).size).toBe(3);
-    expect([chosen[1], chosen[3]]).toEqual([chosen[0], chosen[2]]);
+    expect([chosen[1], chosen[4]]).toEqual([chosen[0], chosen[3]]);
   });
 
   test("find a new worker however many have become faulty", async () => {
